@@ -1,0 +1,13 @@
+cmake_minimum_required(VERSION 3.28)
+project(kiln VERSION 0.1.0 LANGUAGES C CXX)
+
+include(cmake/toolchain.cmake)
+include(cmake/dependencies.cmake)
+include(cmake/targets.cmake)
+
+foreach(folder IN ITEMS support graph reference rewrite plan cpu cuda engine import cli)
+  add_subdirectory(src/${folder})
+endforeach()
+
+enable_testing()
+add_subdirectory(tests)

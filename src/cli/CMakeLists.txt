@@ -1,0 +1,1 @@
+add_custom_target(kiln DEPENDS kiln_engine kiln_import)

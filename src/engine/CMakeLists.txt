@@ -1,0 +1,1 @@
+kiln_library(engine DEPS rewrite plan cpu cuda)

@@ -1,0 +1,1 @@
+kiln_library(rewrite DEPS graph reference)
