@@ -39,9 +39,14 @@ Value constant(Graph& graph, Tensor tensor);
 Value scalar_constant(Graph& graph, DType dtype, double value);
 Value ints(Graph& graph, const Ints& values);  // int64[n]
 
-Value apply(Op op, const std::vector<Value>& operands);  // The first result.
 std::vector<Value> apply_all(Op op, const std::vector<Value>& operands);
-Value apply(Fn fn, const std::vector<Operand>& operands);
+
+// An object, because a function of this name would lose to std::apply whenever the operands are a named vector.
+struct Apply {
+  Value operator()(Op op, const std::vector<Value>& operands) const;  // The first result.
+  Value operator()(Fn fn, const std::vector<Operand>& operands) const;
+};
+inline constexpr Apply apply;
 
 Value operator-(Value x);
 Value operator+(const Operand& a, const Operand& b);

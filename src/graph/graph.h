@@ -47,7 +47,7 @@ struct Port {
   std::vector<std::string> dimension_names;  // Empty, or one per axis with "" for none.
 };
 
-// What is known of each element of a small integer tensor, such as a shape with a free batch size.
+// What is known of each element of a small integer or bool tensor, such as a shape with a free batch size.
 using PartialInts = std::vector<std::optional<std::int64_t>>;
 
 // Every value's element type and rank are known; its dimensions may not be. Adding a node checks its operands and
@@ -61,6 +61,8 @@ class Graph {
 
   // Nodes added from now on carry these.
   void set_origin(Origin origin, std::optional<Precision> precision = {});
+  const Origin& origin() const { return origin_; }
+  std::optional<Precision> precision() const { return precision_; }
 
   const std::deque<Node>& nodes() const { return nodes_; }
   const Node& node(NodeId id) const { return nodes_[id]; }
@@ -85,6 +87,8 @@ class Graph {
     NodeId producer = 0;
     std::optional<PartialInts> ints;
   };
+
+  ValueId append(Op op, std::vector<ValueId> inputs, std::vector<ValueInfo> results);
 
   std::deque<Node> nodes_;
   std::deque<ValueInfo> values_;

@@ -12,13 +12,13 @@ namespace kiln {
 inline constexpr int kMaxRank = 32;
 // No dimension, window, stride or padding is larger, so sums of them cannot overflow.
 inline constexpr std::int64_t kMaxExtent = std::int64_t{1} << 40;
-// Integer scalars and vectors up to this long have their elements tracked.
+// Integer and bool tensors up to this size have their elements tracked.
 inline constexpr std::int64_t kMaxPartialInts = 64;
 
 // What is known of a value before the graph runs.
 struct Facts {
   TensorType type;
-  std::optional<PartialInts> ints;  // Empty, too, if no element is known.
+  std::optional<PartialInts> ints;  // Row-major. Present if the tensor's elements are tracked.
 };
 
 Facts facts_of(const Tensor& tensor);
