@@ -18,24 +18,9 @@
 
 #include "graph/graph.h"
 #include "kiln/options.h"
+#include "kiln/plan_info.h"
 
 namespace kiln {
-
-struct StepInfo {
-  std::string name;        // The origin of its main node.
-  std::string operations;  // "conv+mish+add"
-  std::string tactic;
-  std::string device;  // "cpu" or "cuda"
-  TensorType output;   // As stored.
-  double flops = 0;
-  double bytes = 0;  // The least that it reads and writes.
-};
-
-struct PlanInfo {
-  std::vector<StepInfo> steps;
-  std::size_t arena_bytes = 0;  // For each runner.
-  std::size_t weight_bytes = 0;
-};
 
 // What a finished run reports instead of an answer.
 struct Fault {
@@ -105,16 +90,6 @@ struct CompileOptions {
   // Gives each tensor an allocation of its own, so that a sanitizer sees every overrun.
   bool separate_tensors = false;
   ProgressCallback progress;
-};
-
-struct DeviceInfo {
-  std::string kind;    // "cpu" or "cuda"
-  std::string name;    // "NVIDIA H100 80GB HBM3"
-  std::string target;  // Saved programs and sections are valid only where this is the same.
-  bool uses_host_memory = false;
-  // Nominal rates for StepInfo's floor; 0 if not known.
-  double fp16_flops_per_second = 0;
-  double bytes_per_second = 0;
 };
 
 class Backend {
