@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.28)
-project(kiln VERSION 0.1.0 LANGUAGES C CXX)
+project(kiln LANGUAGES C CXX)
 
 include(cmake/toolchain.cmake)
 include(cmake/dependencies.cmake)

@@ -1,1 +1,3 @@
-add_custom_target(kiln DEPENDS kiln_engine kiln_import)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(kiln ${sources})
+target_link_libraries(kiln PRIVATE kiln_engine kiln_import CLI11::CLI11 nlohmann_json::nlohmann_json)

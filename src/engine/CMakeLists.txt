@@ -1,1 +1,2 @@
-kiln_library(engine DEPS rewrite plan cpu cuda)
+kiln_library(engine DEPS reference rewrite plan cpu cuda)
+kiln_flatbuffers(engine format.fbs)

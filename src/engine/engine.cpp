@@ -1,0 +1,212 @@
+#include "kiln/engine.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <set>
+#include <utility>
+
+#include "engine/device.h"
+#include "engine/manifest.h"
+#include "engine/state.h"
+#include "engine/stored_graph.h"
+#include "kiln/version.h"
+#include "rewrite/rewrite.h"
+
+namespace kiln {
+namespace {
+
+using Mode = CompileOptions::Mode;
+
+constexpr std::string_view kBackendPrefix = "backend/";
+
+std::string plan_section(std::size_t index) { return fmt::format("plan/{}", index); }
+
+// These two keep a back end's section names apart from the engine's own.
+class BackendWriter final : public SectionWriter {
+ public:
+  explicit BackendWriter(SectionWriter& file) : file_(file) {}
+  void write(const std::string& name, std::span<const std::byte> bytes) override {
+    file_.write(std::string(kBackendPrefix) + name, bytes);
+  }
+
+ private:
+  SectionWriter& file_;
+};
+
+class BackendReader final : public SectionReader {
+ public:
+  explicit BackendReader(std::shared_ptr<const SectionFile> file) : file_(std::move(file)) {}
+  std::optional<std::size_t> size(const std::string& name) const override {
+    return file_->size(std::string(kBackendPrefix) + name);
+  }
+  void read(const std::string& name, std::span<std::byte> into) const override {
+    file_->read(std::string(kBackendPrefix) + name, into);
+  }
+
+ private:
+  std::shared_ptr<const SectionFile> file_;
+};
+
+Graph read_graph_of(const ModelInfo& model, const SectionFile& file) {
+  Graph graph = read_graph(file);
+  const auto same = [&](const Port& port, const PortInfo& stated) { return graph.type(port.value) == stated.type; };
+  if (!std::ranges::equal(graph.inputs(), model.inputs, same) || graph.outputs().size() != model.outputs.size()) {
+    file.damaged("its graph does not fit its manifest");
+  }
+  return graph;
+}
+
+bool has_free_dimensions(const ModelInfo& model) {
+  return std::ranges::any_of(model.inputs, [](const PortInfo& input) { return !is_static(input.type.shape); });
+}
+
+CompileOptions compile_options(const EngineInfo& info, bool tuned, const ProgressCallback& progress) {
+  return {.mode = tuned ? Mode::kTuned : Mode::kGeneral,
+          .precision = info.precision,
+          .effort = tuned ? info.effort : 0,
+          .progress = progress};
+}
+
+// After this, no shape that the profiles allow and no FP16 overflow needs a compiler.
+void prepare_general_kernels(Engine::State& state, const ProgressCallback& progress) {
+  std::set<InputShapes> corners;
+  for (const Profile& profile : state.info.profiles) {
+    for (const Shapes* shapes : {&profile.min, &profile.opt, &profile.max}) {
+      corners.insert(in_order(state.info.model.inputs, *shapes));
+    }
+  }
+  for (const InputShapes& shapes : corners) {
+    const Graph graph = state.plans.specialised(shapes);
+    CompileOptions options = compile_options(state.info, false, progress);
+    if (has_free_dimensions(state.info.model)) state.plans.backend()->prepare_general(graph, options);
+    if (std::exchange(options.precision, Precision::kFp32) == Precision::kFp16) {
+      state.plans.backend()->prepare_general(graph, options);
+    }
+  }
+}
+
+void list_plans(Engine::State& state) {
+  for (const auto& plan : state.plans.built()) state.info.plans.push_back(plan->summary);
+}
+
+}  // namespace
+
+Engine::State::State(EngineInfo info, const std::shared_ptr<Backend>& backend, std::function<Graph()> load_graph,
+                     const RuntimeOptions& options)
+    : info(std::move(info)),
+      plans(backend, this->info.model.inputs, std::move(load_graph),
+            bytes_allowed(this->info.memory_limit, backend->device())),
+      tell_(options.note) {
+  this->info.kiln_version = kVersion;
+  this->info.device = backend->device();
+  this->info.plans.clear();
+  if (this->info.precision == Precision::kFp16 && backend->device().kind == "cpu") {
+    note("the CPU computes in FP32; FP16 applies when this engine runs on a GPU");
+  }
+}
+
+void Engine::State::note(const std::string& text) {
+  const std::scoped_lock lock(notes_mutex_);
+  if (!noted_.insert(text).second) return;
+  if (tell_) {
+    tell_(text);
+  } else {
+    fmt::print(stderr, "kiln: {}\n", text);
+  }
+}
+
+Engine Engine::build(const Model& model, const BuildOptions& build, const RuntimeOptions& runtime) {
+  if (build.effort < 0 || build.effort > 3) throw Error(fmt::format("the effort is {}, not 0 to 3", build.effort));
+  const std::vector<PortInfo>& inputs = model.info().inputs;
+  EngineInfo info{.model = model.info(),
+                  .precision = build.precision,
+                  .effort = build.effort,
+                  .memory_limit = runtime.memory_limit};
+  for (const Profile& profile : build.profiles) info.profiles.push_back(complete_profile(inputs, profile));
+
+  const std::shared_ptr<Backend> backend = open_backend(runtime);
+  const auto simplified = std::make_shared<Graph>(simplify(model.graph()));
+  auto state = std::make_shared<State>(info, backend, [simplified] { return std::move(*simplified); }, runtime);
+  if (build.profiles.empty()) {
+    const Shapes shapes = likely_shapes(inputs, state->plans.graph());
+    state->info.profiles.push_back({shapes, shapes, shapes});
+    if (has_free_dimensions(model.info())) {
+      state->note(fmt::format("planning for {}; --shapes chooses others", describe(inputs, in_order(inputs, shapes))));
+    }
+  }
+  for (const Profile& profile : state->info.profiles) {
+    state->plans.build(in_order(inputs, profile.opt), compile_options(info, true, runtime.progress));
+  }
+  if (build.complete) prepare_general_kernels(*state, runtime.progress);
+  // The plan for the largest shapes tells how much memory the profile can need.
+  for (const Profile& profile : state->info.profiles) {
+    state->plans.build(in_order(inputs, profile.max), compile_options(info, false, runtime.progress));
+  }
+  list_plans(*state);
+  return Engine(std::move(state));
+}
+
+Engine Engine::load(const std::string& path, const RuntimeOptions& runtime) {
+  const auto file = std::make_shared<const SectionFile>(path, runtime.preload);
+  EngineInfo stored = read_manifest(*file);
+  if (runtime.memory_limit.bytes != 0 || runtime.memory_limit.share > 0) stored.memory_limit = runtime.memory_limit;
+  const bool same_release = stored.kiln_version == kVersion;
+  const std::shared_ptr<Backend> backend =
+      open_backend(runtime, same_release ? std::make_shared<BackendReader>(file) : nullptr, stored.device.target);
+  const DeviceInfo& device = backend->device();
+  const bool same_target = device.kind == stored.device.kind && device.target == stored.device.target;
+
+  auto state = std::make_shared<State>(
+      stored, backend, [file, model = stored.model] { return read_graph_of(model, *file); }, runtime);
+  if ((!same_release || !same_target) && (device.kind != "cpu" || stored.device.kind != "cpu")) {
+    state->note(fmt::format("{} was built by Kiln {} for {}, so it is planned afresh for {}", path, stored.kiln_version,
+                            stored.device.name, device.name));
+  }
+  for (std::size_t i = 0; i < stored.plans.size(); ++i) {
+    const PlanSummary& plan = stored.plans[i];
+    if (same_release && same_target && file->size(plan_section(i)) &&
+        state->plans.budget().fits(plan, stored.precision)) {
+      state->plans.adopt({plan, stored.precision, backend->restore(file->read(plan_section(i)))});
+    } else {
+      state->plans.build(shapes_of(plan.inputs), compile_options(stored, plan.tuned, runtime.progress));
+    }
+  }
+  list_plans(*state);
+  return Engine(std::move(state));
+}
+
+void Engine::save(const std::string& path) const {
+  check_not_forked();
+  SectionFileWriter file(path);
+  write_manifest(state_->info, file);
+  std::vector<std::shared_ptr<const Program>> programs;
+  for (const auto& plan : state_->plans.built()) {
+    const std::vector<std::byte> saved = plan->program->save();
+    if (!saved.empty()) file.write(plan_section(programs.size()), saved);
+    programs.push_back(plan->program);
+  }
+  BackendWriter backend_sections(file);
+  state_->plans.backend()->save(programs, backend_sections);
+  write_graph(state_->plans.graph(), file);
+  file.commit();
+}
+
+const EngineInfo& Engine::info() const { return state_->info; }
+
+EngineInfo inspect_engine(const std::string& path, bool check) {
+  const SectionFile file(path);
+  if (check) {
+    for (const std::string& name : file.names()) file.read(name);
+  }
+  return read_manifest(file);
+}
+
+Model model_of_engine(const std::string& path) {
+  const SectionFile file(path);
+  const ModelInfo model = read_manifest(file).model;
+  return {read_graph_of(model, file), model.format};
+}
+
+}  // namespace kiln

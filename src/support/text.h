@@ -1,0 +1,17 @@
+#pragma once
+
+#include <fmt/format.h>
+
+#include <cstddef>
+#include <string>
+
+namespace kiln {
+
+inline std::string format_bytes(std::size_t bytes) {
+  const auto size = static_cast<double>(bytes);
+  if (size < 0x1p10) return fmt::format("{} B", bytes);
+  if (size < 0x1p20) return fmt::format("{:.1f} KiB", size / 0x1p10);
+  return size < 0x1p30 ? fmt::format("{:.1f} MiB", size / 0x1p20) : fmt::format("{:.2f} GiB", size / 0x1p30);
+}
+
+}  // namespace kiln
