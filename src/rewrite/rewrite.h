@@ -14,7 +14,7 @@ Graph simplify(const Graph& graph);
 // share their elements with `graph`'s. Throws Error, naming the node, for shapes that the model cannot take.
 //
 // Unless a shape depends on data, the result is static and canonical:
-// - it has no dead node, no ShapeOf, and no node that only reads constants, bar a Broadcast or Iota too big to fold;
+// - it has no dead node, no ShapeOf, and no node that only reads constants, bar one too big to fold (see fold.cpp);
 // - the shapes, bounds, amounts and sizes that primitives take as operands are constants;
 // - a node with no elements in its result is a Constant, and no Concat has an empty part;
 // - every Window has explicit padding, and at least two spatial axes;
