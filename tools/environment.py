@@ -25,6 +25,10 @@ RATTLER = "py-rattler<=0.30.0"  # Older Pythons get the last release that suppor
 STANDALONE_PIP = "https://bootstrap.pypa.io/pip/pip.pyz"
 
 
+def jobs() -> int:
+    return int(os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL") or len(os.sched_getaffinity(0)))
+
+
 def listed(section: str) -> list[str]:
     """The items of one top-level list in environment.yml."""
     items = []

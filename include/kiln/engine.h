@@ -90,11 +90,12 @@ class Engine {
   void save(const std::string& path) const;  // Atomically.
   const EngineInfo& info() const;
 
+  // For Kiln's own use.
   struct State;
-  const std::shared_ptr<State>& state() const { return state_; }  // For Kiln's own use.
+  explicit Engine(std::shared_ptr<State> state) : state_(std::move(state)) {}
+  const std::shared_ptr<State>& state() const { return state_; }
 
  private:
-  explicit Engine(std::shared_ptr<State> state) : state_(std::move(state)) {}
   std::shared_ptr<State> state_;
 };
 

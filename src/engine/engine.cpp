@@ -117,7 +117,8 @@ void Engine::State::note(const std::string& text) {
   }
 }
 
-Engine Engine::build(const Model& model, const BuildOptions& build, const RuntimeOptions& runtime) {
+Engine build_with(const BackendOpener& open, const Model& model, const BuildOptions& build,
+                  const RuntimeOptions& runtime) {
   if (build.effort < 0 || build.effort > 3) throw Error(fmt::format("the effort is {}, not 0 to 3", build.effort));
   const std::vector<PortInfo>& inputs = model.info().inputs;
   EngineInfo info{.model = model.info(),
@@ -126,9 +127,9 @@ Engine Engine::build(const Model& model, const BuildOptions& build, const Runtim
                   .memory_limit = runtime.memory_limit};
   for (const Profile& profile : build.profiles) info.profiles.push_back(complete_profile(inputs, profile));
 
-  const std::shared_ptr<Backend> backend = open_backend(runtime);
+  const std::shared_ptr<Backend> backend = open(runtime, nullptr, "");
   const auto simplified = std::make_shared<Graph>(simplify(model.graph()));
-  auto state = std::make_shared<State>(info, backend, [simplified] { return std::move(*simplified); }, runtime);
+  auto state = std::make_shared<Engine::State>(info, backend, [simplified] { return std::move(*simplified); }, runtime);
   if (build.profiles.empty()) {
     const Shapes shapes = likely_shapes(inputs, state->plans.graph());
     state->info.profiles.push_back({shapes, shapes, shapes});
@@ -148,17 +149,17 @@ Engine Engine::build(const Model& model, const BuildOptions& build, const Runtim
   return Engine(std::move(state));
 }
 
-Engine Engine::load(const std::string& path, const RuntimeOptions& runtime) {
+Engine load_with(const BackendOpener& open, const std::string& path, const RuntimeOptions& runtime) {
   const auto file = std::make_shared<const SectionFile>(path, runtime.preload);
   EngineInfo stored = read_manifest(*file);
   if (runtime.memory_limit.bytes != 0 || runtime.memory_limit.share > 0) stored.memory_limit = runtime.memory_limit;
   const bool same_release = stored.kiln_version == kVersion;
   const std::shared_ptr<Backend> backend =
-      open_backend(runtime, same_release ? std::make_shared<BackendReader>(file) : nullptr, stored.device.target);
+      open(runtime, same_release ? std::make_shared<BackendReader>(file) : nullptr, stored.device.target);
   const DeviceInfo& device = backend->device();
   const bool same_target = device.kind == stored.device.kind && device.target == stored.device.target;
 
-  auto state = std::make_shared<State>(
+  auto state = std::make_shared<Engine::State>(
       stored, backend, [file, model = stored.model] { return read_graph_of(model, *file); }, runtime);
   if ((!same_release || !same_target) && (device.kind != "cpu" || stored.device.kind != "cpu")) {
     state->note(fmt::format("{} was built by Kiln {} for {}, so it is planned afresh for {}", path, stored.kiln_version,
@@ -175,6 +176,14 @@ Engine Engine::load(const std::string& path, const RuntimeOptions& runtime) {
   }
   list_plans(*state);
   return Engine(std::move(state));
+}
+
+Engine Engine::build(const Model& model, const BuildOptions& build, const RuntimeOptions& runtime) {
+  return build_with(open_backend, model, build, runtime);
+}
+
+Engine Engine::load(const std::string& path, const RuntimeOptions& runtime) {
+  return load_with(open_backend, path, runtime);
 }
 
 void Engine::save(const std::string& path) const {

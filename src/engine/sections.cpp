@@ -127,6 +127,12 @@ std::vector<std::byte> SectionFile::read(const std::string& name) const {
 
 void SectionFile::read_checked(const std::string& name, const SectionExtent& extent, std::span<std::byte> into) const {
   if (preloaded_.empty()) {
+    if (file_.size_changed()) {
+      throw Error(
+          fmt::format("{}: was overwritten after the engine was loaded, which now needs more of it\n  hint: load it "
+                      "again; replace engine files by renaming, or load them with `preload`",
+                      path()));
+    }
     file_.read(extent.offset, into);
   } else {
     std::ranges::copy(std::span(preloaded_).subspan(extent.offset, extent.size), into.begin());

@@ -5,6 +5,7 @@
 #include <set>
 #include <string>
 
+#include "engine/device.h"
 #include "engine/plans.h"
 #include "kiln/engine.h"
 
@@ -26,5 +27,10 @@ struct Engine::State {
   std::mutex notes_mutex_;
   std::set<std::string> noted_;
 };
+
+// Engine::build and Engine::load, on the back end that `open` gives.
+Engine build_with(const BackendOpener& open, const Model& model, const BuildOptions& build,
+                  const RuntimeOptions& runtime);
+Engine load_with(const BackendOpener& open, const std::string& path, const RuntimeOptions& runtime);
 
 }  // namespace kiln

@@ -38,6 +38,11 @@ InputFile::InputFile(std::string path)
 
 InputFile::~InputFile() { close(descriptor_); }
 
+bool InputFile::size_changed() const {
+  struct stat status{};
+  return fstat(descriptor_, &status) == 0 && std::cmp_not_equal(status.st_size, size_);
+}
+
 void InputFile::read(uint64_t offset, std::span<std::byte> into) const {
   while (!into.empty()) {
     const ssize_t count = pread(descriptor_, into.data(), into.size(), static_cast<off_t>(offset));
@@ -64,15 +69,16 @@ MappedFile::~MappedFile() {
 AtomicWriter::AtomicWriter(std::string path) : path_(std::move(path)) {
   struct stat existing{};
   const bool exists = stat(path_.c_str(), &existing) == 0;
+  if (!exists && errno != ENOENT) throw_system_error(path_, "write");
   if (exists && !S_ISREG(existing.st_mode)) {
     descriptor_ = open(path_.c_str(), O_WRONLY | O_CLOEXEC);
     if (descriptor_ < 0) throw_system_error(path_, "write");
     return;
   }
   if (exists && access(path_.c_str(), W_OK) != 0) throw_system_error(path_, "write");
-  std::error_code error;
-  const std::filesystem::path target = std::filesystem::weakly_canonical(path_, error);
-  if (error) throw_system_error(path_, "write", error.value());
+  std::filesystem::path target = path_;
+  std::error_code ignored;
+  while (is_symlink(target, ignored)) target = target.parent_path() / read_symlink(target);
   target_ = target;
   const std::string temporary = target.parent_path() / fmt::format(".kiln-{:08x}.tmp", std::random_device()());
   descriptor_ = open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);

@@ -19,6 +19,7 @@ class InputFile {
 
   const std::string& path() const { return path_; }
   uint64_t size() const { return size_; }
+  bool size_changed() const;  // Since it was opened.
   // Fills `into` from `offset`, or throws if the file ends first.
   void read(uint64_t offset, std::span<std::byte> into) const;
 
