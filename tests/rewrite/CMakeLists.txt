@@ -1,0 +1,1 @@
+kiln_test(rewrite DEPS rewrite)
