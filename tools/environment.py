@@ -49,7 +49,10 @@ def pip_command(scratch: Path) -> list[str]:
     if ensurepip and ensurepip.origin:
         for wheel in Path(ensurepip.origin).parent.glob("_bundled/pip-*.whl"):
             return [sys.executable, str(wheel / "pip")]
-    urllib.request.urlretrieve(STANDALONE_PIP, scratch / "pip.pyz")
+    try:
+        urllib.request.urlretrieve(STANDALONE_PIP, scratch / "pip.pyz")
+    except OSError as failure:
+        raise OSError(f"this Python has no pip, and fetching it failed ({failure}): install python3-pip") from failure
     return [sys.executable, str(scratch / "pip.pyz")]
 
 

@@ -64,7 +64,7 @@ std::optional<Comparison> first_divergence(const Engine& engine, const std::vect
   const Graph probed = with_probes(plans.specialised(shapes_of(inputs)), steps);
   const RuntimeOptions quiet{.note = [](std::string_view) {}};
   const EngineInfo info{.model = Model(probed, "").info(), .precision = engine.info().precision};
-  const auto state = std::make_shared<Engine::State>(info, plans.backend(), [&] { return probed; }, quiet);
+  const auto state = std::make_shared<Engine::State>(info, plans.backend(), [&] { return Graph(probed); }, quiet);
   std::vector<Tensor> got;
   Session(state, std::nullopt).run(inputs, got);
   const std::vector<Tensor> expected = evaluate(probed, inputs);
@@ -86,6 +86,7 @@ Verification verify(const Engine& engine, std::span<const Tensor> inputs, const 
   session.run(inputs, got);
 
   std::vector<Tensor> typed;
+  typed.reserve(inputs.size());
   for (std::size_t i = 0; i < inputs.size(); ++i) typed.push_back(with_input_type(info.model.inputs[i], inputs[i]));
   std::map<std::size_t, Tensor> expected;
   for (const auto& [name, tensor] : options.expected) expected[find_port(info.model.outputs, name, "output")] = tensor;
