@@ -33,6 +33,7 @@ struct Context {
 // A tactic gives nothing for a group that it cannot run well.
 using Tactic = std::optional<Kernel> (*)(const Group&, const Context&);
 
+std::optional<Kernel> winograd_kernel(const Group& group, const Context& context);
 std::optional<Kernel> onednn_kernel(const Group& group, const Context& context);
 std::optional<Kernel> vector_kernel(const Group& group, const Context& context);
 std::optional<Kernel> reference_kernel(const Group& group, const Context& context);  // For any node alone.

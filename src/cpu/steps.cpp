@@ -9,7 +9,7 @@ namespace kiln::cpu {
 namespace {
 
 // The first that takes a group runs it.
-constexpr std::array<Tactic, 3> kTactics = {onednn_kernel, vector_kernel, reference_kernel};
+constexpr std::array kTactics = {winograd_kernel, onednn_kernel, vector_kernel, reference_kernel};
 
 double flops_of(const Graph& graph, const Node& node) {
   const auto count = [&](ValueId value) { return static_cast<double>(element_count(graph.shape(value))); };

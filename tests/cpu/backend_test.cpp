@@ -1,6 +1,7 @@
 #include "cpu/backend.h"
 
 #include <gmock/gmock.h>
+#include <hwy/targets.h>
 
 #include <thread>
 
@@ -33,6 +34,38 @@ TEST(Cpu, RandomNetworksMatchTheReference) {
                                   {.separate_tensors = seed % 3 == 0}, kTolerance))
         << "seed " << seed;
   }
+}
+
+// Sizes on both sides of a tile, a vector, a panel and a block, with each kind of post-op.
+Sample winograd_layer(std::uint64_t seed) {
+  Sketch s(seed);
+  Random& random = s.random;
+  const Value x =
+      s.input({random.between(1, 2), random.between(11, 45), random.between(11, 45), random.between(12, 70)});
+  const Ints before = {random.between(0, 3), random.between(0, 1)};
+  Value y = s.conv(x, {random.between(1, 70), {3}, {1}, {1}, before, {1, random.between(0, 3)}});
+  y = apply(random.pick({Fn::kRelu, Fn::kMish, Fn::kSwish, Fn::kGelu}), {y});
+  y = y * s.weights({y.dim(3)}, 1, 2);
+  s.output(clamp(y - s.input(y.shape()), -1.0, 3.0));
+  return s.finish();
+}
+
+TEST(Cpu, EveryInstructionSetMatchesTheReference) {
+  for (std::int64_t targets = hwy::SupportedTargets(); targets != 0; targets &= targets - 1) {
+    const std::int64_t target = targets & -targets;
+    if ((target & (HWY_AVX3 | HWY_AVX2 | HWY_SSE2 | HWY_NEON_WITHOUT_AES)) == 0) continue;
+    SCOPED_TRACE(hwy::TargetName(target));
+    hwy::SetSupportedTargetsForTest(target);
+    for (const Case& each : all_cases())
+      EXPECT_TRUE(matches_reference(backend(), each.sample(), {}, kTolerance)) << each;
+    for (int seed = 0; seed < 12; ++seed) {
+      const Sample sample = winograd_layer(seed);
+      const RunResult run = run_on(backend(), sample.graph, sample.inputs);
+      EXPECT_THAT(run.plan.steps, testing::ElementsAre(testing::Field(&StepInfo::tactic, "winograd")));
+      EXPECT_TRUE(is_close(run.outputs, evaluate(sample.graph, sample.inputs), 5e-6)) << "seed " << seed;
+    }
+  }
+  hwy::SetSupportedTargetsForTest(0);
 }
 
 TEST(Cpu, ReportsAnIndexOutOfRange) {
