@@ -9,6 +9,7 @@
 
 #include "engine/device.h"
 #include "engine/manifest.h"
+#include "engine/segments.h"
 #include "engine/state.h"
 #include "engine/stored_graph.h"
 #include "kiln/version.h"
@@ -22,6 +23,7 @@ using Mode = CompileOptions::Mode;
 constexpr std::string_view kBackendPrefix = "backend/";
 
 std::string plan_section(std::size_t index) { return fmt::format("plan/{}", index); }
+std::string segment_section(std::size_t plan, std::size_t index) { return fmt::format("plan/{}/{}", plan, index); }
 
 // These two keep a back end's section names apart from the engine's own.
 class BackendWriter final : public SectionWriter {
@@ -80,9 +82,9 @@ void prepare_general_kernels(Engine::State& state, const ProgressCallback& progr
   for (const InputShapes& shapes : corners) {
     const Graph graph = state.plans.specialised(shapes);
     CompileOptions options = compile_options(state.info, false, progress);
-    if (has_free_dimensions(state.info.model)) state.plans.backend()->prepare_general(graph, options);
+    segments::prepare_general(*state.plans.backend(), graph, options, has_free_dimensions(state.info.model));
     if (std::exchange(options.precision, Precision::kFp32) == Precision::kFp16) {
-      state.plans.backend()->prepare_general(graph, options);
+      segments::prepare_general(*state.plans.backend(), graph, options, true);
     }
   }
 }
@@ -167,9 +169,15 @@ Engine load_with(const BackendOpener& open, const std::string& path, const Runti
   }
   for (std::size_t i = 0; i < stored.plans.size(); ++i) {
     const PlanSummary& plan = stored.plans[i];
-    if (same_release && same_target && file->size(plan_section(i)) &&
-        state->plans.budget().fits(plan, stored.precision)) {
+    const bool usable = same_release && same_target && state->plans.budget().fits(plan, stored.precision);
+    if (usable && file->size(plan_section(i))) {
       state->plans.adopt({plan, stored.precision, backend->restore(file->read(plan_section(i)))});
+    } else if (usable && file->size(segment_section(i, 0))) {
+      std::size_t next = 0;
+      const auto restore = [&](const Graph&) { return backend->restore(file->read(segment_section(i, next++))); };
+      const Graph graph = state->plans.specialised(shapes_of(plan.inputs));
+      state->plans.adopt({plan, stored.precision,
+                          std::make_shared<segments::SegmentedProgram>(backend, graph, stored.precision, restore)});
     } else {
       state->plans.build(shapes_of(plan.inputs), compile_options(stored, plan.tuned, runtime.progress));
     }
@@ -191,10 +199,17 @@ void Engine::save(const std::string& path) const {
   SectionFileWriter file(path);
   write_manifest(state_->info, file);
   std::vector<std::shared_ptr<const Program>> programs;
-  for (const auto& plan : state_->plans.built()) {
-    const std::vector<std::byte> saved = plan->program->save();
-    if (!saved.empty()) file.write(plan_section(programs.size()), saved);
-    programs.push_back(plan->program);
+  const auto write = [&](const std::string& section, const std::shared_ptr<const Program>& program) {
+    if (const std::vector<std::byte> saved = program->save(); !saved.empty()) file.write(section, saved);
+    programs.push_back(program);
+  };
+  for (std::size_t i = 0; i < state_->plans.built().size(); ++i) {
+    const std::shared_ptr<const Program>& program = state_->plans.built()[i]->program;
+    const auto* segmented = dynamic_cast<const segments::SegmentedProgram*>(program.get());
+    if (segmented == nullptr) write(plan_section(i), program);
+    for (std::size_t j = 0; segmented != nullptr && j < segmented->programs_ahead().size(); ++j) {
+      write(segment_section(i, j), segmented->programs_ahead()[j]);
+    }
   }
   BackendWriter backend_sections(file);
   state_->plans.backend()->save(programs, backend_sections);

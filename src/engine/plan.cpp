@@ -1,27 +1,10 @@
 #include "engine/plan.h"
 
-#include <fmt/format.h>
-
-#include <algorithm>
 #include <map>
 
+#include "engine/segments.h"
+
 namespace kiln {
-namespace {
-
-void refuse_dynamic(const Graph& graph) {
-  for (const Node& node : graph.nodes()) {
-    const bool dynamic =
-        std::ranges::any_of(node.outputs, [&](ValueId value) { return !is_static(graph.shape(value)); });
-    if (dynamic || node.is<op::If, op::Loop>()) {
-      throw Error(
-          fmt::format("{}: {} on the values of an input, which is not supported\n  hint: cut the graph with "
-                      "--outputs before this node",
-                      describe(node.origin), dynamic ? "its result's shape depends" : "control flow depends"));
-    }
-  }
-}
-
-}  // namespace
 
 std::size_t PlanSummary::io_bytes() const {
   std::size_t bytes = 0;
@@ -46,10 +29,12 @@ PlanSummary outline_plan(const Graph& specialised, Precision precision, const De
   return outline;
 }
 
-Plan compile_plan(Backend& backend, const Graph& specialised, const CompileOptions& options) {
-  refuse_dynamic(specialised);
-  Plan plan{outline_plan(specialised, options.precision, backend.device()), options.precision,
-            backend.compile(specialised, options)};
+Plan compile_plan(const std::shared_ptr<Backend>& backend, const Graph& specialised, const CompileOptions& options) {
+  const auto compile = [&](const Graph& graph) { return backend->compile(graph, options); };
+  Plan plan{outline_plan(specialised, options.precision, backend->device()), options.precision,
+            segments::is_static_graph(specialised)
+                ? compile(specialised)
+                : std::make_shared<segments::SegmentedProgram>(backend, specialised, options.precision, compile)};
   static_cast<PlanInfo&>(plan.summary) = plan.program->info();
   plan.summary.tuned = options.mode == CompileOptions::Mode::kTuned;
   return plan;

@@ -16,6 +16,6 @@ struct Plan {
 
 // What can be told of a plan before it is compiled: its ports, and the least that its weights take.
 PlanSummary outline_plan(const Graph& specialised, Precision precision, const DeviceInfo& device);
-Plan compile_plan(Backend& backend, const Graph& specialised, const CompileOptions& options);
+Plan compile_plan(const std::shared_ptr<Backend>& backend, const Graph& specialised, const CompileOptions& options);
 
 }  // namespace kiln

@@ -90,7 +90,7 @@ Route Plans::plan_within_limit(const InputShapes& shapes, std::int64_t largest_c
     PlanSummary needs = outline_plan(fixed, options.precision, backend_->device());
     const bool compiled = budget_.fits(needs, options.precision);
     if (compiled) {
-      auto plan = std::make_shared<const Plan>(compile_plan(*backend_, fixed, options));
+      auto plan = std::make_shared<const Plan>(compile_plan(backend_, fixed, options));
       if (budget_.fits(plan->summary, options.precision)) return {std::move(plan), batch, chunk};
       needs = plan->summary;
     }

@@ -8,6 +8,7 @@
 #include "engine/batching.h"
 #include "engine/conversion.h"
 #include "engine/device.h"
+#include "engine/segments_runner.h"
 #include "support/text.h"
 
 namespace kiln {
@@ -41,6 +42,16 @@ bool overlap(const void* a, std::size_t a_bytes, const void* b, std::size_t b_by
   const auto first = reinterpret_cast<std::uintptr_t>(a);
   const auto second = reinterpret_cast<std::uintptr_t>(b);
   return std::max(first, second) < std::min(first + a_bytes, second + b_bytes);
+}
+
+// An output whose shape depends on data is not bound. It is fetched from the runner afterwards.
+std::size_t bound_bytes(const TensorType& type) { return is_static(type.shape) ? type.byte_size() : 0; }
+
+void for_each_unbound_output(const Session::Workspace& workspace, const auto& fetch) {
+  const auto* runner = dynamic_cast<const segments::SegmentedRunner*>(workspace.runner.get());
+  for (std::size_t i = 0; runner != nullptr && i < runner->results().size(); ++i) {
+    if (!is_static(workspace.outputs[i].shape)) fetch(i, runner->results()[i].type, runner->results()[i].device.get());
+  }
 }
 
 bool aligned(const Bindings& bindings) {
@@ -96,6 +107,7 @@ Session::Workspace& Session::add_workspace(const InputShapes& shapes, Precision 
     workspaces_.pop_back();
   }
   added.runner = plan->program->create_runner();
+  if (auto* runner = dynamic_cast<segments::SegmentedRunner*>(added.runner.get())) runner->count_against(budget);
   return workspaces_.emplace_front(std::move(added));
 }
 
@@ -159,10 +171,15 @@ std::optional<Fault> Session::run_on_host(Workspace& workspace, std::vector<Tens
   outputs.resize(workspace.outputs.size());
   bindings_.outputs.clear();
   for (std::size_t i = 0; i < outputs.size(); ++i) {
-    if (outputs[i].type() != workspace.outputs[i]) outputs[i] = Tensor(workspace.outputs[i]);
-    bindings_.outputs.push_back(outputs[i].data());
+    const bool bound = is_static(workspace.outputs[i].shape);
+    if (bound && outputs[i].type() != workspace.outputs[i]) outputs[i] = Tensor(workspace.outputs[i]);
+    bindings_.outputs.push_back(bound ? outputs[i].data() : nullptr);
   }
   launch(workspace, Memory::kHost);
+  for_each_unbound_output(workspace, [&](std::size_t i, const TensorType& type, const void* data) {
+    if (outputs[i].type() != type) outputs[i] = Tensor(type);
+    if (type.byte_size() != 0) queue_->download(outputs[i].data(), data, type.byte_size());
+  });
   settle();
   return std::exchange(fault_, std::nullopt);
 }
@@ -183,7 +200,10 @@ void Session::enqueue(std::span<const DeviceTensor> inputs, std::span<const Devi
   bindings_.outputs.clear();
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     const std::string& name = model().outputs[i].name;
-    check_device_tensor(outputs[i], outputs[i].type == chosen.outputs[i], name, chosen.outputs[i]);
+    const TensorType& given = outputs[i].type;
+    const bool fits = given.dtype == chosen.outputs[i].dtype && is_static(given.shape) &&
+                      shape_fits(given.shape, chosen.outputs[i].shape);
+    check_device_tensor(outputs[i], fits, name, chosen.outputs[i]);
     const auto clashes = [&](const DeviceTensor& other) {
       return overlap(other.data, other.type.byte_size(), outputs[i].data, outputs[i].type.byte_size());
     };
@@ -193,6 +213,10 @@ void Session::enqueue(std::span<const DeviceTensor> inputs, std::span<const Devi
     bindings_.outputs.push_back(outputs[i].data);
   }
   launch(chosen, Memory::kDevice);
+  for_each_unbound_output(chosen, [&](std::size_t i, const TensorType& type, const void* data) {
+    check_device_tensor(outputs[i], outputs[i].type == type, model().outputs[i].name, type);
+    if (type.byte_size() != 0) queue_->copy(outputs[i].data, data, type.byte_size());
+  });
 }
 
 std::vector<double> Session::profile(std::span<const Tensor> inputs) {
@@ -214,7 +238,7 @@ void Session::allocate_staging(Workspace& workspace) {
   if (!workspace.buffers.empty()) return;
   std::vector<std::shared_ptr<void>> buffers;
   const auto allocate = [&](const TensorType& type) {
-    return buffers.emplace_back(queue_->allocate(std::max<std::size_t>(type.byte_size(), 1))).get();
+    return buffers.emplace_back(queue_->allocate(std::max<std::size_t>(bound_bytes(type), 1))).get();
   };
   workspace.staging = {};
   for (const TensorType& type : workspace.route.plan->summary.inputs)
@@ -255,7 +279,7 @@ void Session::launch_staged(Workspace& workspace, Memory memory) {
     }
     workspace.runner->enqueue(*queue_, workspace.staging);
     for (std::size_t i = 0; i < plan.outputs.size(); ++i) {
-      const std::size_t each = plan.outputs[i].byte_size() / chunk;
+      const std::size_t each = bound_bytes(plan.outputs[i]) / chunk;
       if (each == 0) continue;
       void* to = static_cast<std::byte*>(bindings_.outputs[i]) + first * each;
       (queue().*copy_out)(to, workspace.staging.outputs[i], samples * each);
