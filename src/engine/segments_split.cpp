@@ -53,15 +53,20 @@ Graph without_non_zero(const Graph& graph) {
   return copier.finish();
 }
 
-bool is_small(const Graph& graph, ValueId value) {
-  const std::int64_t count = element_count(graph.shape(value));
-  return count != kUnknown && count <= kMaxPartialInts;
+bool has_at_most(std::int64_t elements, const Shape& shape) {
+  return is_static(shape) && element_count(shape) <= elements;
+}
+
+// Arithmetic on such a value is left to the host, if a shape depends on it. Other data is worked on by the device.
+bool is_counter(const Graph& graph, ValueId value) {
+  return !is_float(graph.type(value).dtype) && has_at_most(1, graph.shape(value));
 }
 
 // The nodes of each stage. A round is a segment, and then the conditions and loops that it has made ready.
 std::vector<std::vector<NodeId>> schedule(const Graph& graph) {
   std::vector<int> available(graph.value_count());  // The first round that can read the value,
   std::vector<int> decided(graph.value_count());    // and the first that can have it as a constant.
+  std::vector<bool> from_sizes(graph.value_count());
   std::map<std::pair<int, NodeId>, std::vector<NodeId>> stages;
   for (NodeId id = 0; id < graph.node_count(); ++id) {
     const Node& node = graph.node(id);
@@ -72,12 +77,13 @@ std::vector<std::vector<NodeId>> schedule(const Graph& graph) {
 
     const bool control = node.is<op::If, op::Loop>();
     const auto is_decided = [&](ValueId input) {
-      return graph.constant(input) || (decided[input] <= round && is_small(graph, input));
+      return graph.constant(input) || (decided[input] <= round && (from_sizes[input] || is_counter(graph, input)));
     };
-    const bool folds = node.is<op::ShapeOf>() || std::ranges::all_of(node.inputs, is_decided);
+    const bool folds = !control && (node.is<op::ShapeOf>() || std::ranges::all_of(node.inputs, is_decided));
     for (const ValueId output : node.outputs) {
+      from_sizes[output] = folds && has_at_most(kMaxPartialInts, graph.shape(output));
       available[output] = control ? round + 1 : round;
-      decided[output] = !control && folds && is_small(graph, output) ? round : round + 1;
+      decided[output] = from_sizes[output] ? round : round + 1;
     }
     stages[{round, control ? id : -1}].push_back(id);
   }

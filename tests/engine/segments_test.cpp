@@ -19,16 +19,6 @@ Value number(Value beside, double value, DType dtype = DType::kInt64) {
   return scalar_constant(*beside.graph, dtype, value);
 }
 
-Subgraph subgraph(const std::vector<TensorType>& types,
-                  const std::function<std::vector<Value>(std::vector<Value>)>& draw) {
-  const auto graph = std::make_shared<Graph>();
-  std::vector<Value> inputs;
-  inputs.reserve(types.size());
-  for (const TensorType& type : types) inputs.push_back(input(*graph, "", type));
-  for (const Value& result : draw(inputs)) output("", result);
-  return graph;
-}
-
 const TensorType kCounter = {DType::kInt64, {}};
 const TensorType kMatrix = {DType::kFloat32, {kUnknown, 4}};
 

@@ -95,4 +95,14 @@ Value resize(Value x, const Ints& sizes, op::Resize how, std::vector<double> sca
   return apply(std::move(how), {x, ints(*x.graph, sizes), factors});
 }
 
+Subgraph subgraph(const std::vector<TensorType>& types,
+                  const std::function<std::vector<Value>(std::vector<Value>)>& draw) {
+  const auto graph = std::make_shared<Graph>();
+  std::vector<Value> inputs;
+  inputs.reserve(types.size());
+  for (const TensorType& type : types) inputs.push_back(input(*graph, "", type));
+  for (const Value& result : draw(inputs)) output("", result);
+  return graph;
+}
+
 }  // namespace kiln::test

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <vector>
 
 #include "graph/builder.h"
@@ -60,5 +61,9 @@ class Sketch {
 Value pool(op::Pool::Kind kind, Value x, const Filter& filter, bool ceil_mode = false);
 // Along the axes from 1 on, unless `how` names others. Without scales, the sizes set them.
 Value resize(Value x, const Ints& sizes, op::Resize how = {}, std::vector<double> scales = {});
+
+// The body of a condition or a loop.
+Subgraph subgraph(const std::vector<TensorType>& types,
+                  const std::function<std::vector<Value>(std::vector<Value>)>& draw);
 
 }  // namespace kiln::test
