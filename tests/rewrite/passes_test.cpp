@@ -68,7 +68,7 @@ TEST(Passes, KeepAConvolutionsNameAndPrecision) {
   const auto draw = [](std::optional<Precision> precision) {
     return [precision](Sketch& s) {
       s.graph().set_origin({"conv"}, precision);
-      const Value x = s.conv(s.input({1, 4, 4, 2}), {});
+      const Value x = conv(s.input({1, 4, 4, 2}), s.weights({2, 1, 1, 2}, -1, 1), {}, Window::unit({1, 1}));
       s.graph().set_origin({"norm"});
       return x * 3;
     };
@@ -156,7 +156,7 @@ Drawing while_loop(double trips) {
     });
     const auto number = [&](double value) { return scalar_constant(s.graph(), DType::kInt64, value); };
     return apply_all(op::Loop{body, 4}, {number(1e18), number(0) < number(trips), number(0), number(trips),
-                                         s.input({2, 3}), s.weights({3, 3}, -1, 1)})[4];
+                                         s.input({2, 3}), s.weights({3, 3}, -1, 1)})[trips > 0 ? 4 : 2];
   };
 }
 
