@@ -32,6 +32,11 @@ struct ImportOptions {
   std::string weights;
   // PATTERN=REPLACEMENT, for Lambda and custom layers.
   std::vector<std::string> layers;
+  // NAME=VALUE: an input of a TensorFlow model that becomes a constant, such as is_training=false.
+  std::vector<std::string> pins;
+  // Which function and graph of a SavedModel to take. Empty means serving_default and serve, or else the only one.
+  std::string signature;
+  std::vector<std::string> tags;
 };
 
 // Called, from one thread at a time, as a stage of a build advances.
