@@ -7,7 +7,7 @@
 #include <unordered_map>
 #include <utility>
 
-#include "engine/shapes.h"
+#include "graph/geometry.h"
 #include "support/text.h"
 
 namespace kiln::segments {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -95,8 +96,8 @@ std::vector<std::vector<NodeId>> schedule(const Graph& graph) {
 
 void find_segment_inputs(const Graph& graph, Stage& segment) {
   std::unordered_set<ValueId> needed;  // As constants.
-  for (auto id = segment.nodes.rbegin(); id != segment.nodes.rend(); ++id) {
-    const Node& node = graph.node(*id);
+  for (const NodeId id : std::views::reverse(segment.nodes)) {
+    const Node& node = graph.node(id);
     const bool must_fold = std::ranges::any_of(node.outputs, [&](ValueId value) { return needed.contains(value); });
     const std::span<const ValueId> operands = must_fold && !node.is<op::ShapeOf>() ? node.inputs : shape_operands(node);
     needed.insert(operands.begin(), operands.end());

@@ -201,8 +201,7 @@ void Session::enqueue(std::span<const DeviceTensor> inputs, std::span<const Devi
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     const std::string& name = model().outputs[i].name;
     const TensorType& given = outputs[i].type;
-    const bool fits = given.dtype == chosen.outputs[i].dtype && is_static(given.shape) &&
-                      shape_fits(given.shape, chosen.outputs[i].shape);
+    const bool fits = given.dtype == chosen.outputs[i].dtype && shape_fits(given.shape, chosen.outputs[i].shape);
     check_device_tensor(outputs[i], fits, name, chosen.outputs[i]);
     const auto clashes = [&](const DeviceTensor& other) {
       return overlap(other.data, other.type.byte_size(), outputs[i].data, outputs[i].type.byte_size());

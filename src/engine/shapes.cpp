@@ -42,11 +42,6 @@ Shape permuted(const Shape& shape, const Ints& permutation) {
   return result;
 }
 
-bool shape_fits(const Shape& given, const Shape& declared) {
-  return std::ranges::equal(given, declared,
-                            [](auto size, auto wanted) { return size >= 0 && (wanted == kUnknown || size == wanted); });
-}
-
 void check_shape(const PortInfo& input, const Shape& given) {
   if (shape_fits(given, input.type.shape)) return;
   throw Error(fmt::format("input \"{}\" has shape {}, but the model takes {}\n  hint: {}", input.name, to_string(given),

@@ -4,14 +4,13 @@
 #include <span>
 #include <vector>
 
-#include "graph/graph.h"
+#include "graph/geometry.h"
 #include "kiln/engine.h"
 
 namespace kiln {
 
 using InputShapes = std::vector<Shape>;  // In the order of the model's inputs.
 
-bool shape_fits(const Shape& given, const Shape& declared);
 void check_shape(const PortInfo& input, const Shape& given);  // Throws Error, with a hint at the likely mistake.
 
 InputShapes in_order(const std::vector<PortInfo>& inputs, const Shapes& complete);

@@ -18,18 +18,30 @@ using Ints = std::vector<std::int64_t>;
 template <class Visitor>
 decltype(auto) dispatch(DType dtype, Visitor&& visit) {
   switch (dtype) {
-    case DType::kBool: return visit(std::type_identity<bool>{});
-    case DType::kInt8: return visit(std::type_identity<std::int8_t>{});
-    case DType::kInt16: return visit(std::type_identity<std::int16_t>{});
-    case DType::kInt32: return visit(std::type_identity<std::int32_t>{});
-    case DType::kInt64: return visit(std::type_identity<std::int64_t>{});
-    case DType::kUInt8: return visit(std::type_identity<std::uint8_t>{});
-    case DType::kUInt16: return visit(std::type_identity<std::uint16_t>{});
-    case DType::kUInt32: return visit(std::type_identity<std::uint32_t>{});
-    case DType::kUInt64: return visit(std::type_identity<std::uint64_t>{});
-    case DType::kFloat16: return visit(std::type_identity<Half>{});
-    case DType::kFloat32: return visit(std::type_identity<float>{});
-    case DType::kFloat64: return visit(std::type_identity<double>{});
+    case DType::kBool:
+      return visit(std::type_identity<bool>{});
+    case DType::kInt8:
+      return visit(std::type_identity<std::int8_t>{});
+    case DType::kInt16:
+      return visit(std::type_identity<std::int16_t>{});
+    case DType::kInt32:
+      return visit(std::type_identity<std::int32_t>{});
+    case DType::kInt64:
+      return visit(std::type_identity<std::int64_t>{});
+    case DType::kUInt8:
+      return visit(std::type_identity<std::uint8_t>{});
+    case DType::kUInt16:
+      return visit(std::type_identity<std::uint16_t>{});
+    case DType::kUInt32:
+      return visit(std::type_identity<std::uint32_t>{});
+    case DType::kUInt64:
+      return visit(std::type_identity<std::uint64_t>{});
+    case DType::kFloat16:
+      return visit(std::type_identity<Half>{});
+    case DType::kFloat32:
+      return visit(std::type_identity<float>{});
+    case DType::kFloat64:
+      return visit(std::type_identity<double>{});
   }
   bug("unknown element type");
 }

@@ -77,6 +77,12 @@ ResizeAxis resize_axis(op::Resize::Grid grid, std::int64_t input, std::int64_t o
   bug("unknown resize grid");
 }
 
+bool shape_fits(const Shape& given, const Shape& declared) {
+  return is_static(given) && std::ranges::equal(given, declared, [](std::int64_t size, std::int64_t fixed) {
+           return fixed == kUnknown || size == fixed;
+         });
+}
+
 std::optional<Shape> broadcast_shapes(const Shape& a, const Shape& b) {
   const Shape& shorter = a.size() < b.size() ? a : b;
   Shape result = a.size() < b.size() ? b : a;

@@ -30,6 +30,9 @@ struct ResizeAxis {
 
 ResizeAxis resize_axis(op::Resize::Grid grid, std::int64_t input, std::int64_t output, float scale);
 
+// Whether `given` is static, with the rank of `declared` and its fixed sizes.
+bool shape_fits(const Shape& given, const Shape& declared);
+
 // The shape that two shapes broadcast to, or nothing if they cannot.
 std::optional<Shape> broadcast_shapes(const Shape& a, const Shape& b);
 

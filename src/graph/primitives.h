@@ -215,7 +215,7 @@ struct MatMul {
   void fields(auto&& /*f*/) {}
 };
 
-// (x). The axes, in rising order, stay with size 1. The arg kinds take one axis and give the first such index, as int64.
+// (x). The axes, in rising order, stay with size 1. The arg kinds take one axis, and give the first index as int64.
 struct Reduce {
   KILN_PRIMITIVE("reduce", 1);
   enum class Kind : std::uint8_t { kSum, kMean, kProduct, kMin, kMax, kArgMin, kArgMax };
@@ -276,7 +276,7 @@ struct Dequantize {
   void fields(auto&& /*f*/) {}
 };
 
-// (condition: bool scalar, arguments...). Both branches take the arguments, and agree on their results' types and ranks.
+// (condition: bool scalar, arguments...). Both branches take the arguments. Their results agree in type and rank.
 struct If {
   KILN_PRIMITIVE("if", 1);
   Subgraph then_branch;
@@ -298,11 +298,11 @@ struct Loop {
 
 }  // namespace op
 
-using Op = std::variant<op::Input, op::Constant, op::Elementwise, op::Cast, op::ShapeOf, op::Reshape, op::Broadcast,
-                        op::Transpose, op::Slice, op::Concat, op::Pad, op::Iota, op::Gather, op::GatherNd,
-                        op::ScatterNd, op::Conv, op::ConvTranspose, op::Pool, op::Resize, op::MatMul, op::Reduce,
-                        op::Softmax, op::Cumulate, op::TopK, op::NonMaxSuppression, op::NonZero, op::Quantize,
-                        op::Dequantize, op::If, op::Loop>;
+using Op =
+    std::variant<op::Input, op::Constant, op::Elementwise, op::Cast, op::ShapeOf, op::Reshape, op::Broadcast,
+                 op::Transpose, op::Slice, op::Concat, op::Pad, op::Iota, op::Gather, op::GatherNd, op::ScatterNd,
+                 op::Conv, op::ConvTranspose, op::Pool, op::Resize, op::MatMul, op::Reduce, op::Softmax, op::Cumulate,
+                 op::TopK, op::NonMaxSuppression, op::NonZero, op::Quantize, op::Dequantize, op::If, op::Loop>;
 
 std::string_view name_of(const Op& op);  // An Elementwise goes by its function's name.
 

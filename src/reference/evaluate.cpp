@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "graph/geometry.h"
 #include "graph/infer.h"
 #include "reference/routine.h"
 #include "support/parallel.h"
@@ -84,8 +85,7 @@ std::vector<Tensor> run_loop(const op::Loop& loop, std::span<const Tensor> opera
 }
 
 void check_input(const Port& port, const TensorType& declared, const TensorType& given) {
-  const auto fits = [](std::int64_t wanted, std::int64_t size) { return wanted == kUnknown || wanted == size; };
-  if (declared.dtype == given.dtype && std::ranges::equal(declared.shape, given.shape, fits)) return;
+  if (declared.dtype == given.dtype && shape_fits(given.shape, declared.shape)) return;
   throw Error(fmt::format("input \"{}\" must be {}, not {}", port.name, to_string(declared), to_string(given)));
 }
 

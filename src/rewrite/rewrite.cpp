@@ -7,6 +7,7 @@
 #include <map>
 
 #include "graph/builder.h"
+#include "graph/geometry.h"
 #include "rewrite/passes.h"
 
 namespace kiln {
@@ -56,8 +57,7 @@ void trace(std::string_view stage, const Graph& graph, const Budget& budget) {
 }
 
 void require_fit(const Port& port, const Shape& declared, const Shape& given) {
-  const auto fits = [](std::int64_t fixed, std::int64_t size) { return fixed == kUnknown || fixed == size; };
-  if (!std::ranges::equal(declared, given, fits)) {
+  if (!shape_fits(given, declared)) {
     throw Error(fmt::format("input \"{}\" has the shape {}, but the model takes {}", port.name, to_string(given),
                             to_string(declared)));
   }

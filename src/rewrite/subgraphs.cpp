@@ -151,16 +151,13 @@ class LoopRewriter {
     if (budget.depth < kMaxGuessingDepth) {
       Graph guess = bound_body(true, budget);
       const auto keeps_shape = [&](const Port& in, const Port& out) {
-        return confirms(guess.shape(in.value), guess.shape(out.value));
+        return std::ranges::equal(guess.shape(in.value), guess.shape(out.value),
+                                  [](auto assumed, auto found) { return assumed == kUnknown || assumed == found; });
       };
       const auto first = guess.inputs().begin() + 1;
       if (std::equal(first, first + std::ssize(carried_), guess.outputs().begin() + 1, keeps_shape)) return guess;
     }
     return bound_body(false, budget);
-  }
-
-  static bool confirms(const Shape& assumed, const Shape& found) {
-    return std::ranges::equal(assumed, found, [](std::int64_t a, std::int64_t f) { return a == kUnknown || a == f; });
   }
 
   Graph bound_body(bool starting_shapes, Budget& budget) const {
