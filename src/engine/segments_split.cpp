@@ -41,12 +41,35 @@ Value non_zero_by_counting(Value x) {
   return apply(Fn::kRem, {unsqueeze(found, {1}) / strides, shape_of(x)});
 }
 
-Graph without_non_zero(const Graph& graph) {
+// A slice that moves with a loop's counter would be compiled again for each position. As a Gather, only its size is.
+Value slice_by_gathering(const Node& node, const std::vector<Value>& operands) {
+  Value x = operands[0];
+  const Ints& axes = node.as<op::Slice>()->axes;
+  for (std::int64_t i = 0; i < std::ssize(axes); ++i) {
+    const auto entry = [&](int operand) { return slice(operands[operand], 0, i, i + 1); };
+    const auto place = [extent = dims_of(x, {axes[i]})](Value bound) {
+      return clamp(select(bound < 0, bound + extent, bound), 0, extent);
+    };
+    const Value start = place(entry(1));
+    const Value count = apply(Fn::kRelu, {place(entry(2)) - start});
+    x = gather(x, apply(op::Iota{}, {count}) + start, axes[i]);
+  }
+  return x;
+}
+
+// Spells out the nodes that a back end cannot take, or would have to compile too often.
+Graph lowered(const Graph& graph, bool repeated) {
+  const auto is_moving_slice = [&](const Node& node) {
+    const Tensor* steps = node.is<op::Slice>() ? graph.constant(node.inputs[3]) : nullptr;
+    return steps != nullptr && uniform_value(*steps) == 1 && !graph.constant(node.inputs[1]);
+  };
   Copier copier(graph);
   for (const Node& node : graph.nodes()) {
+    copier.work_on(node);
     if (node.is<op::NonZero>()) {
-      copier.work_on(node);
       copier.bind(node.output(), non_zero_by_counting(copier[node.inputs[0]]));
+    } else if (repeated && is_moving_slice(node)) {
+      copier.bind(node.output(), slice_by_gathering(node, copier.operands(node)));
     } else {
       copier.copy(node);
     }
@@ -54,20 +77,13 @@ Graph without_non_zero(const Graph& graph) {
   return copier.finish();
 }
 
-bool has_at_most(std::int64_t elements, const Shape& shape) {
-  return is_static(shape) && element_count(shape) <= elements;
-}
-
-// Arithmetic on such a value is left to the host, if a shape depends on it. Other data is worked on by the device.
-bool is_counter(const Graph& graph, ValueId value) {
-  return !is_float(graph.type(value).dtype) && has_at_most(1, graph.shape(value));
-}
+bool is_small(const Shape& shape) { return is_static(shape) && element_count(shape) <= kMaxPartialInts; }
 
 // The nodes of each stage. A round is a segment, and then the conditions and loops that it has made ready.
 std::vector<std::vector<NodeId>> schedule(const Graph& graph) {
-  std::vector<int> available(graph.value_count());  // The first round that can read the value,
-  std::vector<int> decided(graph.value_count());    // and the first that can have it as a constant.
-  std::vector<bool> from_sizes(graph.value_count());
+  std::vector<int> available(graph.value_count());    // The first round that can read the value,
+  std::vector<int> decided(graph.value_count());      // and the first that can have it as a constant.
+  std::vector<bool> from_sizes(graph.value_count());  // It folds as soon as the shapes are known.
   std::map<std::pair<int, NodeId>, std::vector<NodeId>> stages;
   for (NodeId id = 0; id < graph.node_count(); ++id) {
     const Node& node = graph.node(id);
@@ -77,12 +93,10 @@ std::vector<std::vector<NodeId>> schedule(const Graph& graph) {
     for (const ValueId input : shape_operands(node)) round = std::max(round, decided[input]);
 
     const bool control = node.is<op::If, op::Loop>();
-    const auto is_decided = [&](ValueId input) {
-      return graph.constant(input) || (decided[input] <= round && (from_sizes[input] || is_counter(graph, input)));
-    };
+    const auto is_decided = [&](ValueId input) { return graph.constant(input) || from_sizes[input]; };
     const bool folds = !control && (node.is<op::ShapeOf>() || std::ranges::all_of(node.inputs, is_decided));
     for (const ValueId output : node.outputs) {
-      from_sizes[output] = folds && has_at_most(kMaxPartialInts, graph.shape(output));
+      from_sizes[output] = folds && is_small(graph.shape(output));
       available[output] = control ? round + 1 : round;
       decided[output] = from_sizes[output] ? round : round + 1;
     }
@@ -129,15 +143,15 @@ void find_lifetimes(Flow& flow) {
   }
 }
 
-Flow split(const Graph& specialised, std::size_t& count) {
-  Flow flow{without_non_zero(specialised)};
+Flow split(const Graph& specialised, bool repeated, std::size_t& count) {
+  Flow flow{lowered(specialised, repeated)};
   for (std::vector<NodeId>& nodes : schedule(flow.graph)) {
     Stage& stage = flow.stages.emplace_back(Stage{.nodes = std::move(nodes), .index = count++});
     const Node& first = flow.graph.node(stage.nodes.front());
-    if (const auto* loop = first.as<op::Loop>()) stage.bodies.push_back(split(*loop->body, count));
+    if (const auto* loop = first.as<op::Loop>()) stage.bodies.push_back(split(*loop->body, true, count));
     if (const auto* choice = first.as<op::If>()) {
-      stage.bodies.push_back(split(*choice->then_branch, count));
-      stage.bodies.push_back(split(*choice->else_branch, count));
+      stage.bodies.push_back(split(*choice->then_branch, repeated, count));
+      stage.bodies.push_back(split(*choice->else_branch, repeated, count));
     }
     if (stage.is_segment()) {
       find_segment_inputs(flow.graph, stage);
@@ -183,7 +197,7 @@ bool is_static_graph(const Graph& specialised) {
 
 Flow split(const Graph& specialised) {
   std::size_t count = 0;
-  return split(specialised, count);
+  return split(specialised, false, count);
 }
 
 Instance instantiate(const Graph& graph, const Stage& segment, std::span<const Argument> arguments) {

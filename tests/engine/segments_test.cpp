@@ -102,6 +102,21 @@ TEST(Segments, AStaticBodyIsCompiledOnceAndItsBuffersAreReused) {
   EXPECT_EQ(gpu.allocations, allocations);
 }
 
+TEST(Segments, ASliceThatMovesIsCompiledForItsSizeOnly) {
+  FakeGpu gpu;
+  const Model model = model_of({600, 4}, [](Sketch& /*s*/, Value x) {
+    const Subgraph body = subgraph({kCounter, kMatrix}, [](auto in) {
+      const Value start = unsqueeze(in[0], {0}) - 300;
+      const Value rows = apply(op::Slice{{0}}, {in[1], start, start + 2, ints(*start.graph, {1})});
+      return std::vector{number(rows, 1, DType::kBool), total(rows)};
+    });
+    return apply(op::Loop{body}, {number(x, 1000), number(x, 1, DType::kBool), x});
+  });
+  Context context(on_fake(gpu, model));
+  EXPECT_TRUE(answers_rightly(context, model, {600, 4}));
+  EXPECT_LE(gpu.compiles, 4);  // The bounds, and slices of up to two rows.
+}
+
 TEST(Segments, OnlyControlFlowIsLeftToTheHost) {
   FakeGpu gpu;
   const Engine engine = on_fake(gpu, model_of(kShape, branch_on_sign));
