@@ -1,6 +1,7 @@
 // Writes graphs as expressions. Everything here works on free dimensions, and takes negative axes.
 #pragma once
 
+#include <concepts>
 #include <optional>
 #include <string>
 #include <vector>
@@ -26,6 +27,7 @@ struct Value {
 struct Operand {
   Operand(Value value) : value(value) {}      // NOLINT(google-explicit-constructor)
   Operand(double number) : number(number) {}  // NOLINT(google-explicit-constructor)
+  Operand(std::integral auto number) : number(static_cast<double>(number)) {}  // NOLINT(google-explicit-constructor)
 
   std::optional<Value> value;
   double number = 0;
