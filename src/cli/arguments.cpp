@@ -33,6 +33,11 @@ void add_build_options(CLI::App& command, Arguments& arguments) {
       command.add_option("--weights", arguments.weights, "The weights of a format that keeps them apart")
           ->type_name("FILE"),
       add_repeated(command, "--layer", arguments.layers, "PATTERN=REPLACEMENT", "What a Lambda or custom layer does"),
+      add_repeated(command, "--pin", arguments.pins, "NAME=VALUE", "Make an input of a TensorFlow model a constant"),
+      command.add_option("--signature", arguments.signature, "A SavedModel's function (default: serving_default)")
+          ->type_name("NAME"),
+      add_repeated(command, "--tags", arguments.tags, "TAG,...", "A SavedModel's graph (default: serve)")
+          ->delimiter(','),
       command.add_option("--memory-limit", arguments.memory_limit, "A size (512MiB) or a share of the device (30%)")
           ->type_name("LIMIT"),
       command.add_option("--threads", arguments.threads, "CPU threads (default: all that the process may use)")

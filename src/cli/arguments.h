@@ -32,6 +32,9 @@ struct Arguments {
   std::vector<std::string> cut_outputs;
   std::string weights;
   std::vector<std::string> layers;
+  std::vector<std::string> pins;
+  std::string signature;
+  std::vector<std::string> tags;
   std::string memory_limit;
   int threads = 0;
 

@@ -13,11 +13,17 @@ namespace kiln::cli {
 namespace {
 
 void refuse_import_options(const std::string& path, const ImportOptions& import) {
-  if (import.inputs.empty() && import.outputs.empty() && import.weights.empty() && import.layers.empty()) return;
-  throw Error(
-      fmt::format("{}: is an engine, so --inputs, --outputs, --weights and --layer cannot apply\n  hint: give them "
-                  "to `kiln build`, with the model file",
-                  path));
+  for (const auto& [option, absent] : {std::pair{"--inputs", import.inputs.empty()},
+                                       {"--outputs", import.outputs.empty()},
+                                       {"--weights", import.weights.empty()},
+                                       {"--layer", import.layers.empty()},
+                                       {"--pin", import.pins.empty()},
+                                       {"--signature", import.signature.empty()},
+                                       {"--tags", import.tags.empty()}}) {
+    if (absent) continue;
+    throw Error(
+        fmt::format("{}: is an engine, so {} cannot apply\n  hint: build again from the model file", path, option));
+  }
 }
 
 void cut_at_names(std::vector<std::string>& cut, const NamedFiles& files) {
