@@ -81,8 +81,9 @@ void inspect_command(const Arguments& arguments, const Options& options) {
 }
 
 void verify_command(const Arguments& arguments, const Options& options) {
-  if (!options.expected.empty() && options.inputs.empty())
+  if (!options.expected.empty() && options.inputs.empty()) {
     throw UsageError("--expect needs the --input that it answers");
+  }
   VerifyOptions wanted{.tolerance = arguments.tolerance};
   for (const auto& [name, path] : options.expected) wanted.expected[name] = read_npy(path);
   const Job job = open_job(arguments, options, MissingInputs::kRandom, kUsualEffort);

@@ -38,6 +38,9 @@ std::string describe(const PortInfo& port) {
 }
 
 std::string describe_target(const EngineInfo& engine) {
+  if (engine.device.kind == "cpu" && engine.precision == Precision::kFp16) {
+    return fmt::format("fp32 on {} (fp16 on a GPU)", engine.device.name);
+  }
   return fmt::format("{} on {}", name_of(engine.precision), engine.device.name);
 }
 

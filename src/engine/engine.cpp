@@ -104,9 +104,6 @@ Engine::State::State(EngineInfo info, const std::shared_ptr<Backend>& backend, s
   this->info.kiln_version = kVersion;
   this->info.device = backend->device();
   this->info.plans.clear();
-  if (this->info.precision == Precision::kFp16 && backend->device().kind == "cpu") {
-    note("the CPU computes in FP32; FP16 applies when this engine runs on a GPU");
-  }
 }
 
 void Engine::State::note(const std::string& text) {
@@ -132,6 +129,9 @@ Engine build_with(const BackendOpener& open, const Model& model, const BuildOpti
   const std::shared_ptr<Backend> backend = open(runtime, nullptr, "");
   const auto simplified = std::make_shared<Graph>(simplify(model.graph()));
   auto state = std::make_shared<Engine::State>(info, backend, [simplified] { return std::move(*simplified); }, runtime);
+  if (build.precision == Precision::kFp16 && backend->device().kind == "cpu") {
+    state->note("the CPU computes in FP32; FP16 applies only on a GPU");
+  }
   if (build.profiles.empty()) {
     const Shapes shapes = likely_shapes(inputs, state->plans.graph());
     state->info.profiles.push_back({shapes, shapes, shapes});

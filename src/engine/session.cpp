@@ -240,8 +240,9 @@ void Session::allocate_staging(Workspace& workspace) {
     return buffers.emplace_back(queue_->allocate(std::max<std::size_t>(bound_bytes(type), 1))).get();
   };
   workspace.staging = {};
-  for (const TensorType& type : workspace.route.plan->summary.inputs)
+  for (const TensorType& type : workspace.route.plan->summary.inputs) {
     workspace.staging.inputs.push_back(allocate(type));
+  }
   for (const TensorType& type : workspace.route.plan->summary.outputs) {
     workspace.staging.outputs.push_back(allocate(type));
   }

@@ -91,8 +91,9 @@ Verification verify(const Engine& engine, std::span<const Tensor> inputs, const 
   std::map<std::size_t, Tensor> expected;
   for (const auto& [name, tensor] : options.expected) expected[find_port(info.model.outputs, name, "output")] = tensor;
   if (options.expected.empty()) {
-    for (const Tensor& tensor : evaluate(engine.state()->plans.graph(), typed))
+    for (const Tensor& tensor : evaluate(engine.state()->plans.graph(), typed)) {
       expected.emplace(expected.size(), tensor);
+    }
   }
   for (const auto& [index, tensor] : expected) {
     result.outputs.push_back(compare(info.model.outputs[index].name, got[index], tensor, result.tolerance));

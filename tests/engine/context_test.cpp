@@ -211,8 +211,9 @@ TEST_F(Running, EightThreadsShareAnEngine) {
 TEST_F(Running, UseAfterForkIsRefused) {
   Context context(Engine::build(model, for_shape(kShape), kOnCpu));
   const pid_t child = fork();
-  if (child == 0)
+  if (child == 0) {
     _exit(refusal_of([&] { context.output_types({kShape}); }).find("forked") == std::string::npos ? 1 : 0);
+  }
   int status = -1;
   waitpid(child, &status, 0);
   EXPECT_EQ(status, 0);
