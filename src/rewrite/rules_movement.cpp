@@ -88,32 +88,39 @@ std::vector<Value> flat_parts(const Match& m) {
   return parts;
 }
 
+Value unreshaped(Value value) { return {value.graph, producer(value).inputs[0]}; }
+
+// Whether another operand of the root can be brought to the shape that `reshaped` had before.
+bool can_follow(const Match& m, Value other, Value reshaped) {
+  const Value source = unreshaped(reshaped);
+  if (other.id == reshaped.id || other.rank() == 0) return true;
+  if (m.usage(other).fixed && is_per_channel(other, reshaped))
+    return other.dim(-1) == 1 || other.dim(-1) == source.dim(-1);
+  if (!is_static(source.shape()) || other.shape() != reshaped.shape() || !is_static(other.shape())) return false;
+  if (producer(other).is<op::Reshape>() && unreshaped(other).shape() == source.shape()) return true;
+  // A residual is reshaped to match. If it were a convolution itself, the two would swap roles for ever.
+  return producer(source).is<op::Conv>() && !producer(other).is<op::Conv>();
+}
+
 // The operand of the root that is a Reshape of a convolution, or of what follows one, and can be done last instead.
-std::optional<int> sinkable_reshape(const Match& m) {
+std::optional<Value> sinkable_reshape(const Match& m) {
   const std::vector<Value> operands = m.operands();
-  for (int i = 0; i < std::ssize(operands); ++i) {
-    const Value reshaped = operands[i];
+  for (const Value& reshaped : operands) {
     if (!producer(reshaped).is<op::Reshape>() || m.usage(reshaped).fixed || !is_float(reshaped.dtype())) continue;
-    if (m.usage(reshaped).uses > std::ranges::count(m.root().inputs, reshaped.id)) continue;
-    const Value source = {reshaped.graph, producer(reshaped).inputs[0]};
+    const Value source = unreshaped(reshaped);
     if (!producer(source).is<op::Conv, op::ConvTranspose, op::Elementwise>() || source.rank() == 0) continue;
-    const auto can_follow = [&](Value other) {
-      if (other.id == reshaped.id || other.rank() == 0) return true;
-      if (m.usage(other).fixed && is_per_channel(other, reshaped))
-        return other.dim(-1) == 1 || other.dim(-1) == source.dim(-1);
-      // A residual is reshaped to match. If it were a convolution itself, the two would swap roles for ever.
-      return producer(source).is<op::Conv>() && !producer(other).is<op::Conv>() && is_static(source.shape()) &&
-             other.shape() == reshaped.shape() && is_static(other.shape());
-    };
-    if (std::ranges::all_of(operands, can_follow)) return i;
+    // The branches of an activation such as ELU can only be joined again once the sizes are known.
+    const bool shared = m.usage(reshaped).uses > std::ranges::count(m.root().inputs, reshaped.id);
+    if (shared && !is_static(source.shape())) continue;
+    if (std::ranges::all_of(operands, [&](Value other) { return can_follow(m, other, reshaped); })) return reshaped;
   }
   return std::nullopt;
 }
 
 Value with_reshape_last(const Match& m) {
+  const Value reshaped = *sinkable_reshape(m);
+  const Value source = unreshaped(reshaped);
   std::vector<Value> operands = m.operands();
-  const Value reshaped = operands[*sinkable_reshape(m)];
-  const Value source = {reshaped.graph, producer(reshaped).inputs[0]};
   for (Value& operand : operands) {
     if (operand.id == reshaped.id) {
       operand = source;

@@ -1,6 +1,7 @@
 // The canonical forms of convolutions and pools, and the padding and cropping that they can do themselves.
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "graph/geometry.h"
 #include "rewrite/rules.h"
@@ -124,6 +125,39 @@ std::optional<Window> window_under_slice(const Match& m) {
   return cropped;
 }
 
+// With a stride of 1, a transposed convolution is a plain one with the filter turned round.
+std::optional<Window> forward_window(const Match& m) {
+  Window forward = window(m);
+  for (int axis = 0; axis < forward.rank(); ++axis) {
+    if (forward.strides[axis] != 1) return std::nullopt;
+    for (std::int64_t* amount : {&forward.before[axis], &forward.after[axis]}) {
+      *amount = forward.span(axis) - 1 - *amount;
+      if (*amount < 0 || *amount > kMaxMergedPadding) return std::nullopt;
+    }
+  }
+  return forward;
+}
+
+Value as_forward_convolution(const Match& m) {
+  Value turned = m[w];
+  for (int axis = 1; axis < turned.rank() - 1; ++axis) turned = slice(turned, axis, -1, INT64_MIN, -1);
+  return apply(op::Conv{*forward_window(m), m.op<op::ConvTranspose>().groups}, {m[x], turned, m[b]});
+}
+
+bool covers_the_image(const Match& m) {
+  const Shape& shape = m[x].shape();
+  return window(m).padding == Window::Padding::kExplicit && is_unpadded(window(m)) &&
+         window(m).size == Shape(shape.begin() + 1, shape.end() - 1) &&
+         window(m).dilations == Ints(window(m).rank(), 1);
+}
+
+Value as_reduction(const Match& m) {
+  Ints axes(window(m).rank());
+  std::iota(axes.begin(), axes.end(), 1);
+  const bool maximum = m.op<op::Pool>().kind == op::Pool::Kind::kMax;
+  return reduce(maximum ? op::Reduce::Kind::kMax : op::Reduce::Kind::kMean, m[x], axes, true);
+}
+
 }  // namespace
 
 std::vector<Rule> window_rules() {
@@ -171,6 +205,11 @@ std::vector<Rule> window_rules() {
           .to([](const Match& m) {
             return apply(with_window(m.node(inner).op, *window_under_slice(m)), {m[x], m[w], m[b]});
           }),
+
+      rule("transposed-without-stride", node<op::ConvTranspose>(x, fixed(w), b))
+          .when([](const Match& m) { return forward_window(m).has_value(); })
+          .to(as_forward_convolution),
+      rule("global-pool", node<op::Pool>(x)).when(covers_the_image).to(as_reduction),
 
       rule("window-of-one-axis", node<op::Conv>() || node<op::ConvTranspose>() || node<op::Pool>())
           .when([](const Match& m) { return window(m).rank() == 1; })

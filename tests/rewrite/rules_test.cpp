@@ -111,6 +111,12 @@ std::vector<Example> weights() {
          const Value x = s.dense(reshape(a, {2, 36, 4}), 8);
          return x * f(Fn::kSigmoid, x);
        }},
+      {"dense_with_branching_activation",
+       "reshape(select(less(0, conv(reshape(b))), conv(reshape(b)), expm1(conv(reshape(b)))))",
+       [](Sketch& s, Value /*a*/) {
+         const Value x = s.dense(s.input({2, 5}), 4);
+         return select(x > 0, x, f(Fn::kExpm1, x));
+       }},
       {"dense_with_residual", "reshape(add(conv(reshape(b)), reshape(b)))",
        [](Sketch& s, Value /*a*/) {
          const Value x = s.input({2, 5, 4});
@@ -145,6 +151,11 @@ std::vector<Example> windows() {
       {"crop_of_free_size", "slice(conv_transpose(a))", DRAW(slice(up(s, a), 1, 0, -1) * channels(s) + 1), kFree},
       {"strided_crop", "slice(conv_transpose(a))", DRAW(slice(up(s, a), 1, 0, 12, 2))},
       {"crop_of_channels", "slice(conv_transpose(a))", DRAW(slice(up(s, a), 3, 0, 2))},
+      {"transposed_without_stride", "conv(a)",
+       DRAW(s.conv_transpose(a, {.size = {3, 2}, .dilations = {2}, .before = {1, 0}, .groups = 2})), kFree},
+      {"transposed_that_crops", "conv_transpose(a)", DRAW(s.conv_transpose(a, {.size = {2}, .before = {2}}))},
+      {"global_pool", "reduce(a)", DRAW(pool(Kind::kMean, a, {.size = {6}, .before = {0}})), {0}},
+      {"padded_global_pool", "pool(a)", DRAW(pool(Kind::kMean, a, {.size = {6}}))},
       {"one_axis", "reshape(pool(relu(conv(reshape(b)))))",
        DRAW(pool3(Kind::kMax, relu(conv3(s, s.input({2, 9, 4})) * channels(s))))},
   };
