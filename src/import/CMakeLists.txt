@@ -26,4 +26,5 @@ function(kiln_import_schema folder schema)
   set_source_files_properties(${out}/${stem}.pb.cc PROPERTIES COMPILE_OPTIONS "-w;-O1")
 endfunction()
 
+kiln_flatbuffers(import tflite/schema.fbs)
 kiln_import_schema(onnx ${KILN_ONNX_DIR}/onnx.proto)

@@ -5,9 +5,11 @@
 
 #include "import/common/model_file.h"
 #include "import/common/problems.h"
+#include "import/darknet/import.h"
 #include "import/keras/import.h"
 #include "import/look_alikes.h"
 #include "import/onnx/import.h"
+#include "import/tflite/import.h"
 
 namespace kiln {
 namespace {
@@ -24,6 +26,8 @@ struct Format {
 constexpr Format kFormats[] = {
     {"Keras .h5", keras::is_hdf5, keras::import_hdf5, true, true},
     {"Keras .keras", keras::is_archive, keras::import_archive, true, true},
+    {"TensorFlow Lite", tflite::is_model, tflite::import_model},
+    {"Darknet .cfg", darknet::is_config, darknet::import_config, true},
     {"Keras JSON", keras::is_json, keras::import_json, true, true},
     {"ONNX", onnx::is_model, onnx::import_model},
 };
