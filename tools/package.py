@@ -11,7 +11,7 @@ import tarfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from tools.environment import ROOT, TRIPLET, jobs
+from tools.environment import CACHE, ROOT, TRIPLET, jobs
 
 BUILD = ROOT / "build"
 PREFIX = Path(os.environ["CONDA_PREFIX"])
@@ -45,6 +45,13 @@ def install(source: Path, target: Path, run_path: str) -> None:
     output_of("patchelf", "--force-rpath", "--set-rpath", run_path, target)
 
 
+def empty_icu_data(library: Path) -> None:
+    """Empties ICU's 32 MB of tables. HDF5 links them through curl for its S3 driver, which Kiln never uses."""
+    source = f"const char icudt{library.suffix[1:]}_dat[64] = {{0}};"
+    command = [os.environ["CC"], "-shared", "-nostdlib", "-xc", "-", "-o", str(library)]
+    subprocess.run(command, input=source, text=True, check=True)
+
+
 def copy_licences(libraries: list[Path], folder: Path) -> None:
     bundled = {str(library.relative_to(PREFIX.resolve())) for library in libraries}
     for record in (PREFIX / "conda-meta").glob("*.json"):
@@ -58,25 +65,28 @@ def copy_licences(libraries: list[Path], folder: Path) -> None:
 
 
 def compressed_member(file: Path, stage: Path) -> bytes:
-    """One tar member as an xz stream. Streams can be joined, so those of unchanged files are kept for the next time."""
+    """One tar member as an xz stream. Streams can be joined, so the libraries' are kept for the next time."""
     content = file.read_bytes()
     header = tarfile.TarInfo(str(file.relative_to(stage.parent)))
     header.size, header.mode = len(content), 0o755 if os.access(file, os.X_OK) else 0o644
     header.mtime = TIMESTAMP
     member = header.tobuf() + content + bytes(-len(content) % tarfile.BLOCKSIZE)
-    kept = stage.parent / "streams" / hashlib.sha256(member).hexdigest()
-    if not kept.exists():
-        filters = [{"id": lzma.FILTER_X86}, {"id": lzma.FILTER_LZMA2, "preset": 6}]
-        kept.with_suffix(".part").write_bytes(lzma.compress(member, filters=filters))
-        kept.with_suffix(".part").rename(kept)
-    return kept.read_bytes()
+    kept = CACHE / "xz" / hashlib.sha256(member).hexdigest()
+    if kept.exists():
+        return kept.read_bytes()
+    stream = lzma.compress(member, filters=[{"id": lzma.FILTER_X86}, {"id": lzma.FILTER_LZMA2, "preset": 6}])
+    if file.parent.name == "lib":
+        kept.parent.mkdir(exist_ok=True)
+        partial = kept.with_suffix(f".{os.getpid()}")
+        partial.write_bytes(stream)
+        partial.rename(kept)
+    return stream
 
 
 def main() -> None:
     version = output_of(BUILD / "bin" / "kiln", "--version").split()[-1]
     stage = BUILD / "package" / f"kiln-{version}-linux-x86_64"
     shutil.rmtree(stage, ignore_errors=True)
-    (stage.parent / "streams").mkdir(parents=True, exist_ok=True)
 
     programs = [BUILD / "bin" / name for name in PROGRAMS]
     libraries = libraries_of(programs)
@@ -84,6 +94,8 @@ def main() -> None:
         install(program, stage / "bin" / program.name, "$ORIGIN/../lib")
     for name, library in libraries.items():
         install(library, stage / "lib" / name, "$ORIGIN")
+    for library in (stage / "lib").glob("libicudata.so.*"):
+        empty_icu_data(library)
     copy_licences(list(libraries.values()), stage / "licenses")
     shutil.copy(ROOT / "README.md", stage)
     shutil.copytree(ROOT / "docs", stage / "docs")
