@@ -9,6 +9,7 @@
 #include "import/keras/import.h"
 #include "import/look_alikes.h"
 #include "import/onnx/import.h"
+#include "import/tensorflow/import.h"
 #include "import/tflite/import.h"
 
 namespace kiln {
@@ -20,6 +21,7 @@ struct Format {
   ImportedModel (*import)(const ModelFile&, const ImportOptions&);  // Its errors need not name the file.
   bool takes_weights = false;
   bool takes_layers = false;
+  bool takes_pins = false;  // And a signature and tags.
 };
 
 // Tried in order: formats with a magic number come before those known only by their look.
@@ -29,6 +31,8 @@ constexpr Format kFormats[] = {
     {"TensorFlow Lite", tflite::is_model, tflite::import_model},
     {"Darknet .cfg", darknet::is_config, darknet::import_config, true},
     {"Keras JSON", keras::is_json, keras::import_json, true, true},
+    {"SavedModel", tensorflow::is_saved_model, tensorflow::import_saved_model, false, false, true},
+    {"GraphDef", tensorflow::is_graph_def, tensorflow::import_graph_def, false, false, true},
     {"ONNX", onnx::is_model, onnx::import_model},
 };
 
@@ -53,6 +57,8 @@ ImportedModel import_graph(const std::string& path, const ImportOptions& options
     const std::string name(format.name);
     require(format.takes_weights || options.weights.empty(), "--weights does not apply: " + name + " holds its own");
     require(format.takes_layers || options.layers.empty(), "--layer applies to Keras models, and this is " + name);
+    require(format.takes_pins || (options.pins.empty() && options.signature.empty() && options.tags.empty()),
+            "--pin, --signature and --tags apply to TensorFlow models, and this is " + name);
     return format.import(file, options);
   } catch (const Error& error) {
     if (std::string_view(error.what()).starts_with(path + ": ")) throw;

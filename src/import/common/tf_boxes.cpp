@@ -5,6 +5,7 @@
 #include <limits>
 #include <memory>
 
+#include "import/common/arrange.h"
 #include "import/common/tf_indexing.h"
 
 namespace kiln::tf {
@@ -93,7 +94,7 @@ Detections combined_non_max_suppression(Value boxes, Value scores, const Combine
   const Value flat_shape = concat({dims_of(kept, {0}), classes * dims_of(kept, {2})}, 0);
   const auto flatten = [&](Value x, double fill) { return padded_to(reshape(x, flat_shape), total, fill); };
   const auto pick = [](Value table, Value box, Value column) {
-    return batched_gather_nd(table, concat({unsqueeze(box, {-1}), unsqueeze(column, {-1})}, -1), 1);
+    return gather_nd(table, concat({unsqueeze(box, {-1}), unsqueeze(column, {-1})}, -1), 1);
   };
   const Value box = apply(Fn::kRelu, {kept});
   const Value candidates = flatten(select(kept >= 0, pick(scores, box, owner), kNoScore), kNoScore);

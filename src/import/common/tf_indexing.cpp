@@ -4,9 +4,9 @@
 
 #include <algorithm>
 #include <bit>
-#include <numeric>
 
 #include "graph/infer.h"
+#include "import/common/arrange.h"
 
 namespace kiln::tf {
 namespace {
@@ -48,12 +48,6 @@ struct Ranges {
   }
 };
 
-Ints axes_between(std::int64_t first, std::int64_t last) {
-  Ints axes(last - first);
-  std::iota(axes.begin(), axes.end(), first);
-  return axes;
-}
-
 }  // namespace
 
 Value strided_slice(Value x, Value begin, Value end, Value strides, const SliceMasks& masks) {
@@ -84,8 +78,8 @@ Value strided_slice(Value x, Value begin, Value end, Value strides, const SliceM
     if (has(masks.shrink_axis, i)) {
       removed.push_back(axis);
       if (const auto index = known_entry(begin, i)) {
-        const bool last = *index == -1 || *index == INT64_MAX;
-        ranges.add(axis, ints(graph, {*index}), ints(graph, {last ? INT64_MAX : *index + 1}), ints(graph, {1}));
+        const bool last = *index == -1 || *index == kToEnd;
+        ranges.add(axis, ints(graph, {*index}), ints(graph, {last ? kToEnd : *index + 1}), ints(graph, {1}));
       } else {
         x = gather(x, entry(begin, i), axis);  // Keeps the result's shape independent of the index.
       }
@@ -96,7 +90,7 @@ Value strided_slice(Value x, Value begin, Value end, Value strides, const SliceM
         return select(step > 0, ints(graph, {forward}), ints(graph, {backward}));
       };
       ranges.add(axis, has(masks.begin, i) ? edge(0, -1) : entry(begin, i),
-                 has(masks.end, i) ? edge(INT64_MAX, INT64_MIN) : entry(end, i), step);
+                 has(masks.end, i) ? edge(kToEnd, kToStart) : entry(end, i), step);
     }
     ++axis;
   }
@@ -118,7 +112,7 @@ Value sized_slice(Value x, Value begin, Value size) {
       throw Error(fmt::format("the slice does not lie within axis {} of {}", axis, to_string(x.type())));
     }
     const Value start = entry(begin, axis);
-    const Value rest = ints(graph, {INT64_MAX});
+    const Value rest = ints(graph, {kToEnd});
     const Value wanted = entry(size, axis);
     ranges.add(axis, start, select(wanted < 0, rest, start + wanted), ints(graph, {1}));
     if (length >= 0) fixed_axes.push_back(axis);
@@ -135,19 +129,6 @@ Value sized_slice(Value x, Value begin, Value size) {
   return reshape(part, concat(sizes, 0));
 }
 
-Value batched_gather_nd(Value x, Value indices, std::int64_t batch_dims) {
-  if (batch_dims == 0) return apply(op::GatherNd{}, {x, indices});
-  if (batch_dims < 0 || batch_dims >= indices.rank()) {
-    throw Error(fmt::format("{} batch axes do not fit the indices {}", batch_dims, to_string(indices.type())));
-  }
-  const Value column = concat({dims_of(indices, axes_between(0, indices.rank() - 1)), ints(*x.graph, {1})}, 0);
-  std::vector<Value> coordinates;
-  coordinates.reserve(batch_dims + 1);
-  for (int axis = 0; axis < batch_dims; ++axis) coordinates.push_back(apply(op::Iota{axis}, {column}));
-  coordinates.push_back(cast(indices, DType::kInt64));
-  return apply(op::GatherNd{}, {x, concat(coordinates, -1)});
-}
-
 Value batched_gather(Value x, Value indices, std::int64_t axis, std::int64_t batch_dims) {
   axis = normalise_axis(axis, x.rank());
   if (batch_dims < 0) batch_dims += indices.rank();
@@ -155,13 +136,13 @@ Value batched_gather(Value x, Value indices, std::int64_t axis, std::int64_t bat
   if (batch_dims < 0 || batch_dims > axis || batch_dims > indices.rank()) {
     throw Error(fmt::format("{} batch axes do not fit a gather along axis {}", batch_dims, axis));
   }
-  if (axis == batch_dims) return batched_gather_nd(x, unsqueeze(indices, {-1}), batch_dims);
+  if (axis == batch_dims) return gather_nd(x, unsqueeze(indices, {-1}), batch_dims);
 
   // The gathered axis goes next to the batch axes, and those that replace it go back to its place.
-  Ints forth = axes_between(0, x.rank());
+  Ints forth = axis_range(0, x.rank());
   std::rotate(forth.begin() + batch_dims, forth.begin() + axis, forth.begin() + axis + 1);
-  const Value picked = batched_gather_nd(transpose(x, forth), unsqueeze(indices, {-1}), batch_dims);
-  Ints back = axes_between(0, picked.rank());
+  const Value picked = gather_nd(transpose(x, forth), unsqueeze(indices, {-1}), batch_dims);
+  Ints back = axis_range(0, picked.rank());
   std::rotate(back.begin() + batch_dims, back.begin() + indices.rank(),
               back.begin() + indices.rank() + axis - batch_dims);
   return transpose(picked, back);

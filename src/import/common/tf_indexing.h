@@ -22,8 +22,7 @@ Value strided_slice(Value x, Value begin, Value end, Value strides, const SliceM
 // tf.slice: a size of -1 takes the rest of its axis.
 Value sized_slice(Value x, Value begin, Value size);
 
-// tf.gather and tf.gather_nd: the first `batch_dims` axes of x and of the indices go together.
+// tf.gather: the first `batch_dims` axes of x and of the indices go together.
 Value batched_gather(Value x, Value indices, std::int64_t axis, std::int64_t batch_dims);
-Value batched_gather_nd(Value x, Value indices, std::int64_t batch_dims);
 
 }  // namespace kiln::tf

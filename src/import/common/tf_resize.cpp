@@ -6,6 +6,8 @@
 #include <cmath>
 #include <numbers>
 
+#include "import/common/windows.h"
+
 namespace kiln::tf {
 namespace {
 
@@ -100,11 +102,6 @@ std::optional<Ints> inexact_nearest_cells(std::int64_t input, std::int64_t outpu
   return differs ? std::optional(cells) : std::nullopt;
 }
 
-Value resize_spatial(op::Resize resize, Value images, Value size) {
-  resize.axes = {1, 2};
-  return apply(std::move(resize), {images, size, constant(*images.graph, filled({DType::kFloat32, {2}}, 0))});
-}
-
 // Where the cells of each crop lie along one axis of the image: [n, cells].
 Value crop_positions(const Axis& axis, Value boxes) {
   const Value low = slice(boxes, 1, axis.index - 1, axis.index);
@@ -118,7 +115,7 @@ Value crop_positions(const Axis& axis, Value boxes) {
 
 Value resize_nearest(Value images, Value size, ResizeGrid grid) {
   size = checked_size(images, size);
-  op::Resize resize;
+  op::Resize resize{.axes = {1, 2}};
   if (grid == ResizeGrid::kHalfPixel) resize.grid = op::Resize::Grid::kTfHalfPixelForNearest;
   if (grid == ResizeGrid::kAlignCorners) {
     resize.grid = op::Resize::Grid::kAlignCorners;
@@ -130,15 +127,15 @@ Value resize_nearest(Value images, Value size, ResizeGrid grid) {
       images = gather(images, ints(*images.graph, *cells), axis);
     }
   }
-  return resize_spatial(std::move(resize), images, size);
+  return resize_to(images, resize, size);
 }
 
 Value resize_bilinear(Value images, Value size, ResizeGrid grid) {
   size = checked_size(images, size);
-  op::Resize resize{.filter = op::Resize::Filter::kLinear};
+  op::Resize resize{.axes = {1, 2}, .filter = op::Resize::Filter::kLinear};
   if (grid == ResizeGrid::kHalfPixel) resize.grid = op::Resize::Grid::kHalfPixel;
   if (grid == ResizeGrid::kAlignCorners) resize.grid = op::Resize::Grid::kAlignCorners;
-  return resize_spatial(std::move(resize), to_float(images), size);
+  return resize_to(to_float(images), resize, size);
 }
 
 // Not op::Resize's cubic filter: TensorFlow rounds each position to 1/1024 of a cell, which moves the third digit.
