@@ -143,7 +143,7 @@ constexpr OperatorRow kRows[] = {
        const auto options = in.options<file::Gather>();
        return tf::batched_gather(in[0], in[1], options.axis, options.batch_dims);
      }},
-    {"GATHER_ND", +[](const Call& in) { return tf::batched_gather_nd(in[0], in[1], 0); }},
+    {"GATHER_ND", +[](const Call& in) { return gather_nd(in[0], in[1], 0); }},
     {"EMBEDDING_LOOKUP", +[](const Call& in) { return gather(in[1], in[0], 0); }},
     {"SCATTER_ND",
      +[](const Call& in) {
