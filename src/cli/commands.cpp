@@ -6,6 +6,7 @@
 #include <chrono>
 #include <map>
 
+#include "cli/destinations.h"
 #include "cli/job.h"
 #include "cli/report.h"
 #include "kiln/kiln.h"
@@ -18,13 +19,6 @@ constexpr int kNoTuning = 0;  // Timing tactics would cost a single run more tha
 
 void print(const Arguments& arguments, const auto& report) { arguments.json ? print_json(report) : print_text(report); }
 
-void check_output_files(const Arguments& arguments, const Options& options) {
-  std::vector<std::string> paths;
-  paths.reserve(options.outputs.size());
-  for (const auto& [name, path] : options.outputs) paths.push_back(path);
-  check_outputs(arguments, options, paths);
-}
-
 void write_outputs(const Options& options, const Engine& engine, const std::vector<Tensor>& outputs) {
   for (const auto& [name, path] : options.outputs) {
     write_npy(path, outputs[find_port(engine.info().model.outputs, name, "output")]);
@@ -32,7 +26,6 @@ void write_outputs(const Options& options, const Engine& engine, const std::vect
 }
 
 void build_command(const Arguments& arguments, const Options& options) {
-  check_outputs(arguments, options, {arguments.engine_path});
   const auto start = std::chrono::steady_clock::now();
   const Engine engine = build_engine(open_model(arguments, options), arguments, options, kUsualEffort);
   engine.save(arguments.engine_path);
@@ -41,7 +34,6 @@ void build_command(const Arguments& arguments, const Options& options) {
 }
 
 void run_command(const Arguments& arguments, const Options& options) {
-  check_output_files(arguments, options);
   const Job job = open_job(arguments, options, MissingInputs::kRefuse, kNoTuning);
   std::vector<Tensor> outputs;
   Context(job.engine).run(job.inputs, outputs);
@@ -50,7 +42,6 @@ void run_command(const Arguments& arguments, const Options& options) {
 }
 
 void bench_command(const Arguments& arguments, const Options& options) {
-  check_output_files(arguments, options);
   const Job job = open_job(arguments, options, MissingInputs::kRandom, kUsualEffort);
   BenchReport report{.engine = job.engine.info(),
                      .load_seconds = job.load_seconds,
@@ -99,12 +90,12 @@ void verify_command(const Arguments& arguments, const Options& options) {
   throw Error(message);
 }
 
-bool starts_with_a_file(std::string_view message, const Arguments& arguments, const Options& options) {
-  std::vector<std::string> paths = {arguments.file, arguments.engine_path, arguments.weights};
-  for (const NamedFiles* files : {&options.inputs, &options.outputs, &options.expected}) {
+std::vector<std::string> sources_of(const Arguments& arguments, const Options& options) {
+  std::vector<std::string> paths = {arguments.file, arguments.weights};
+  for (const NamedFiles* files : {&options.inputs, &options.expected}) {
     for (const auto& [name, path] : *files) paths.push_back(path);
   }
-  return std::ranges::any_of(paths, [&](const std::string& path) { return message.starts_with(path + ":"); });
+  return paths;
 }
 
 }  // namespace
@@ -115,10 +106,13 @@ void execute(const Arguments& arguments) {
       {"inspect", inspect_command}, {"verify", verify_command},
   };
   const Options options = options_of(arguments);
+  const std::vector<std::string> sources = sources_of(arguments, options);
+  check_destinations(options.destinations, sources);
   try {
     commands.at(arguments.command)(arguments, options);
   } catch (const Error& error) {
-    if (starts_with_a_file(error.what(), arguments, options)) throw;
+    const auto named = [&](const std::string& path) { return std::string_view(error.what()).starts_with(path + ":"); };
+    if (std::ranges::any_of(sources, named) || std::ranges::any_of(options.destinations, named)) throw;
     throw Error(fmt::format("{}: {}", arguments.file, error.what()));
   }
 }

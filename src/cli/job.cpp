@@ -8,6 +8,7 @@
 #include "cli/destinations.h"
 #include "kiln/error.h"
 #include "kiln/npy.h"
+#include "support/opened_files.h"
 
 namespace kiln::cli {
 namespace {
@@ -56,12 +57,6 @@ std::vector<Tensor> random_inputs(const EngineInfo& engine, const Options& optio
 
 bool names_engine(const std::string& path) { return path.ends_with(".kiln") || is_engine_file(path); }
 
-void check_outputs(const Arguments& arguments, const Options& options, const std::vector<std::string>& paths) {
-  std::vector<std::string> read = {arguments.file, arguments.weights};
-  for (const auto& [name, path] : options.inputs) read.push_back(path);
-  check_destinations(paths, read);
-}
-
 Model open_model(const Arguments& arguments, const Options& options) {
   if (names_engine(arguments.file)) {
     refuse_import_options(arguments.file, options.import);
@@ -71,7 +66,10 @@ Model open_model(const Arguments& arguments, const Options& options) {
   for (const Profile& profile : options.profiles) {
     for (Shapes shapes : {profile.opt, profile.max, profile.min}) import.shapes.merge(shapes);
   }
-  return import_model(arguments.file, import);
+  const OpenedFiles opened;
+  Model model = import_model(arguments.file, import);
+  check_destinations(options.destinations, {opened.paths().begin(), opened.paths().end()});
+  return model;
 }
 
 Engine build_engine(const Model& model, const Arguments& arguments, const Options& options, int default_effort) {

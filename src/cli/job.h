@@ -11,9 +11,6 @@ namespace kiln::cli {
 // By its content, or by its name so that a damaged engine is reported as one.
 bool names_engine(const std::string& path);
 
-// Throws Error unless the command can write these files without harming those that it reads.
-void check_outputs(const Arguments& arguments, const Options& options, const std::vector<std::string>& paths);
-
 // The model in a model file, or in an engine file.
 Model open_model(const Arguments& arguments, const Options& options);
 Engine build_engine(const Model& model, const Arguments& arguments, const Options& options, int default_effort);

@@ -122,20 +122,23 @@ Options options_of(const Arguments& arguments) {
   for (const double number : {arguments.duration, arguments.tolerance.value_or(0)}) {
     if (!std::isfinite(number) || number < 0) throw UsageError("--duration and --tolerance take a number from 0 up");
   }
-  return {.import = {.inputs = arguments.cut_inputs,
-                     .outputs = arguments.cut_outputs,
-                     .weights = arguments.weights,
-                     .layers = arguments.layers,
-                     .pins = arguments.pins,
-                     .signature = arguments.signature,
-                     .tags = arguments.tags},
-          .precision = parse_precision(arguments),
-          .profiles = parse_profiles(arguments),
-          .runtime = parse_runtime(arguments),
-          .inputs = parse_files(arguments.inputs, "--input"),
-          .outputs = parse_files(arguments.outputs, "--output"),
-          .expected = parse_files(arguments.expected, "--expect"),
-          .layout = parse_layout(arguments.input_layout)};
+  Options options{.import = {.inputs = arguments.cut_inputs,
+                             .outputs = arguments.cut_outputs,
+                             .weights = arguments.weights,
+                             .layers = arguments.layers,
+                             .pins = arguments.pins,
+                             .signature = arguments.signature,
+                             .tags = arguments.tags},
+                  .precision = parse_precision(arguments),
+                  .profiles = parse_profiles(arguments),
+                  .runtime = parse_runtime(arguments),
+                  .inputs = parse_files(arguments.inputs, "--input"),
+                  .outputs = parse_files(arguments.outputs, "--output"),
+                  .expected = parse_files(arguments.expected, "--expect"),
+                  .layout = parse_layout(arguments.input_layout)};
+  if (arguments.command == "build") options.destinations.push_back(arguments.engine_path);
+  for (const auto& [name, path] : options.outputs) options.destinations.push_back(path);
+  return options;
 }
 
 std::string_view name_of(Precision precision) {

@@ -22,6 +22,7 @@ struct Options {
   NamedFiles inputs;
   NamedFiles outputs;
   NamedFiles expected;
+  std::vector<std::string> destinations;  // Every file that the command writes.
   InputLayout layout = InputLayout::kAsModel;
 };
 

@@ -89,6 +89,10 @@ void prepare_general_kernels(Engine::State& state, const ProgressCallback& progr
   }
 }
 
+void report(const RuntimeOptions& runtime, std::string_view stage, std::size_t done, std::size_t total) {
+  if (runtime.progress) runtime.progress(stage, done, total);
+}
+
 void list_plans(Engine::State& state) {
   for (const auto& plan : state.plans.built()) state.info.plans.push_back(plan->summary);
 }
@@ -127,6 +131,7 @@ Engine build_with(const BackendOpener& open, const Model& model, const BuildOpti
   for (const Profile& profile : build.profiles) info.profiles.push_back(complete_profile(inputs, profile));
 
   const std::shared_ptr<Backend> backend = open(runtime, nullptr, "");
+  report(runtime, "simplifying", 0, 1);
   const auto simplified = std::make_shared<Graph>(simplify(model.graph()));
   auto state = std::make_shared<Engine::State>(info, backend, [simplified] { return std::move(*simplified); }, runtime);
   if (build.precision == Precision::kFp16 && backend->device().kind == "cpu") {
@@ -140,6 +145,7 @@ Engine build_with(const BackendOpener& open, const Model& model, const BuildOpti
     }
   }
   for (const Profile& profile : state->info.profiles) {
+    report(runtime, "planning", state->plans.built().size(), state->info.profiles.size());
     state->plans.build(in_order(inputs, profile.opt), compile_options(info, true, runtime.progress));
   }
   if (build.complete) prepare_general_kernels(*state, runtime.progress);
@@ -147,6 +153,7 @@ Engine build_with(const BackendOpener& open, const Model& model, const BuildOpti
   for (const Profile& profile : state->info.profiles) {
     state->plans.build(in_order(inputs, profile.max), compile_options(info, false, runtime.progress));
   }
+  report(runtime, "planning", state->info.profiles.size(), state->info.profiles.size());
   list_plans(*state);
   return Engine(std::move(state));
 }

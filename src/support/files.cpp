@@ -14,6 +14,7 @@
 #include <utility>
 
 #include "kiln/error.h"
+#include "support/opened_files.h"
 
 namespace kiln {
 namespace {
@@ -34,6 +35,7 @@ InputFile::InputFile(std::string path)
         fmt::format("{}: is {}", path_, S_ISDIR(status.st_mode) ? "a folder, not a file" : "not a regular file"));
   }
   size_ = status.st_size;
+  OpenedFiles::record(path_);
 }
 
 InputFile::~InputFile() { close(descriptor_); }

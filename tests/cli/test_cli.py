@@ -131,6 +131,15 @@ class Jobs(CliTest):
         self.assertIn("FAILED", self.call("verify relu.onnx --input x.npy --expect y=near.npy", 1).stdout)
         self.kiln("verify relu.onnx --input x.npy --expect near.npy --tolerance 0.02")
 
+    def test_progress_shows_only_on_a_terminal(self):
+        command = ["build", "relu.onnx", "-o", "a.kiln", "--shapes", "1x4x5x3", "--device", "cpu"]
+        self.assertEqual(self.call(command, 0).stderr, "")
+        screen, terminal = os.openpty()
+        subprocess.run([KILN, *command], cwd=self.folder, stdout=subprocess.DEVNULL, stderr=terminal, check=True)
+        os.close(terminal)
+        self.assertIn(b"planning", os.read(screen, 4096))
+        os.close(screen)
+
     def test_control_characters_in_names_stay_text(self):
         self.model("m.onnx", "g (float[1] x) => (float[1] y) { y = Neg(x) }", {"y": "a\x1b[2J\nb"})
         self.assertIn(r"a\x1b[2J\x0ab", self.kiln("inspect m.onnx"))
@@ -219,6 +228,13 @@ class Refusals(CliTest):
                 self.refused(f"run relu.onnx --input x.npy --output {path}", "would overwrite", source)
         self.refused("build relu.onnx -o soft-relu.onnx", "would overwrite")
         self.refused("bench relu.kiln --output relu.kiln", "would overwrite")
+
+    def test_an_output_may_not_be_a_models_external_data(self):
+        self.model("m.onnx", "g (float[2] x) => (float[2] y) { y = Add(x, w) }")
+        model = onnx.load(self.folder / "m.onnx")
+        model.graph.initializer.append(onnx.numpy_helper.from_array(np.ones(2, np.float32), "w"))
+        onnx.save(model, self.folder / "m.onnx", save_as_external_data=True, location="w.bin", size_threshold=0)
+        self.refused("build m.onnx -o w.bin", "would overwrite")
 
     def test_outputs_that_cannot_be_written(self):
         self.refused("build relu.onnx -o absent/a.kiln", "absent/a.kiln", "No such file")
