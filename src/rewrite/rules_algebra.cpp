@@ -81,6 +81,7 @@ std::vector<Rule> identities() {
 
       rule("identity", x * 1 || x / 1 || x + 0 || x - 0 || pow(x, 1) || -(-x)).to(x),
       rule("negation", x * -1).to(Fn::kNeg, {x}),
+      rule("negated-factor", -x * known(k) || -(x * known(k)).sole()).to([](const Match& m) { return m[x] * -m[k]; }),
       rule("square", pow(x, 2)).to(Fn::kMul, {x, x}),
       rule("square-root", pow(x, 0.5)).to(Fn::kSqrt, {x}),
       rule("reciprocal-root", 1 / call(Fn::kSqrt, {x}) || pow(x, -0.5)).to(Fn::kRsqrt, {x}),

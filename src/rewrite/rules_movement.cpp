@@ -88,18 +88,38 @@ std::vector<Value> flat_parts(const Match& m) {
   return parts;
 }
 
+Ints last_two_swapped(int rank) {
+  Ints permutation = natural_order(rank);
+  std::swap(permutation[rank - 2], permutation[rank - 1]);
+  return permutation;
+}
+
 Value unreshaped(Value value) { return {value.graph, producer(value).inputs[0]}; }
+
+// Whether `value` has the last axes of `against` whole, and no others, so that it simply repeats along its elements.
+bool spans_last_axes(Value value, Value against) {
+  const Shape& shape = value.shape();
+  const auto first = std::ranges::find_if(shape, [](std::int64_t size) { return size != 1; });
+  return broadcasts_within(shape, against.shape()) &&
+         std::equal(first, shape.end(), against.shape().end() - (shape.end() - first));
+}
+
+bool is_shared(const Match& m, Value operand) {
+  return m.usage(operand).uses > std::ranges::count(m.root().inputs, operand.id);
+}
 
 // Whether another operand of the root can be brought to the shape that `reshaped` had before.
 bool can_follow(const Match& m, Value other, Value reshaped) {
   const Value source = unreshaped(reshaped);
   if (other.id == reshaped.id || other.rank() == 0) return true;
-  if (m.usage(other).fixed && is_per_channel(other, reshaped))
-    return other.dim(-1) == 1 || other.dim(-1) == source.dim(-1);
+  if (m.usage(other).fixed && spans_last_axes(other, reshaped)) {
+    const std::int64_t period = element_count(other.shape());
+    if (period == 1 || period == source.dim(-1)) return true;
+  }
   if (!is_static(source.shape()) || other.shape() != reshaped.shape() || !is_static(other.shape())) return false;
   if (producer(other).is<op::Reshape>() && unreshaped(other).shape() == source.shape()) return true;
   // A residual is reshaped to match. If it were a convolution itself, the two would swap roles for ever.
-  return producer(source).is<op::Conv>() && !producer(other).is<op::Conv>();
+  return producer(source).is<op::Conv>() && !producer(other).is<op::Conv>() && !is_shared(m, reshaped);
 }
 
 // The operand of the root that is a Reshape of a convolution, or of what follows one, and can be done last instead.
@@ -110,8 +130,7 @@ std::optional<Value> sinkable_reshape(const Match& m) {
     const Value source = unreshaped(reshaped);
     if (!producer(source).is<op::Conv, op::ConvTranspose, op::Elementwise>() || source.rank() == 0) continue;
     // The branches of an activation such as ELU can only be joined again once the sizes are known.
-    const bool shared = m.usage(reshaped).uses > std::ranges::count(m.root().inputs, reshaped.id);
-    if (shared && !is_static(source.shape())) continue;
+    if (is_shared(m, reshaped) && !is_static(source.shape())) continue;
     if (std::ranges::all_of(operands, [&](Value other) { return can_follow(m, other, reshaped); })) return reshaped;
   }
   return std::nullopt;
@@ -155,6 +174,14 @@ std::vector<Rule> movement_rules() {
       rule("transpose-of-transpose", node<op::Transpose>(node<op::Transpose>(x).as(inner))).to([](const Match& m) {
         return transpose(m[x], picked(m.op<op::Transpose>(inner).permutation, m.op<op::Transpose>().permutation));
       }),
+      // Both operands are moved anyway, so they can be moved to give the product in the order that is wanted.
+      rule("transposed-product",
+           node<op::Transpose>(
+               node<op::MatMul>(node<op::Transpose>().as(x).sole(), node<op::Transpose>().as(y).sole()).sole()))
+          .when([](const Match& m) {
+            return m[x].rank() == m[y].rank() && m.op<op::Transpose>().permutation == last_two_swapped(m[x].rank());
+          })
+          .to([](const Match& m) { return matmul(apply(m.root().op, {m[y]}), apply(m.root().op, {m[x]})); }),
 
       rule("no-broadcast", node<op::Broadcast>(x, known(y)))
           .when([](const Match& m) { return broadcasts_within(*known_ints(m[y]), m[x].shape()); })

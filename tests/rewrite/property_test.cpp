@@ -6,6 +6,7 @@
 
 #include "graph/copier.h"
 #include "reference/evaluate.h"
+#include "rewrite/axis_order.h"
 #include "rewrite/fold.h"
 #include "rewrite/rewrite.h"
 #include "tests/rewrite/check.h"
@@ -82,6 +83,12 @@ class RandomGraph {
     return wrapped ? channels_first(x) : x;
   }
 
+  static Value transposed_matrices(Value x) {
+    Ints order = rewrite::natural_order(x.rank());
+    std::swap(order.end()[-1], order.end()[-2]);
+    return transpose(x, order);
+  }
+
   Value padded(Value x) {
     Ints before(x.rank());
     Ints after(x.rank());
@@ -110,7 +117,7 @@ class RandomGraph {
       case 10:
         return windowed(x);
       case 11:
-        return s_.dense(x, size());
+        return x.rank() < 2 || chance(0.7) ? s_.dense(x, size()) : matmul(x, transposed_matrices(x));
       case 12:
         return padded(x);
       case 13:

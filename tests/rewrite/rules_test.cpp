@@ -72,6 +72,7 @@ std::vector<Example> algebra() {
       {"other_hard_slope", "mul(a, min(relu(add(mul(a, 0.2), 0.5)), 1))", DRAW(a * clamp(a * 0.2 + 0.5, 0, 1))},
       {"gelu", "gelu(a)", DRAW(0.5 * a * (1 + f(Fn::kErf, a / std::sqrt(2.0))))},
       {"gelu_halved_last", "gelu(a)", DRAW(a * (f(Fn::kErf, a * std::sqrt(0.5)) + 1) * 0.5)},
+      {"gelu_by_erfc", "gelu(a)", DRAW(0.5 * a * (1 + f(Fn::kErf, -(-a * std::sqrt(0.5)))))},
       {"gelu_tanh", "gelu_tanh(a)", DRAW(0.5 * a * (1 + f(Fn::kTanh, 0.7978846 * (a + 0.044715 * f(Fn::kPow, a, 3)))))},
   };
 }
@@ -122,6 +123,9 @@ std::vector<Example> weights() {
          const Value x = s.input({2, 5, 4});
          return s.dense(x, 4) + x;
        }},
+      {"bias_per_head", "reshape(conv(a))", DRAW(reshape(s.dense(a, 6), {2, 36, 2, 3}) + s.weights({2, 3}, 1, 2))},
+      {"bias_across_heads", "add(reshape(conv(a)), k)",
+       DRAW(reshape(s.dense(a, 6), {2, 6, 6, 6, 1}) + s.weights({6, 1, 1}, 1, 2))},
       {"dense_of_rank_five", "reshape(conv(reshape(b)))", DRAW(s.dense(s.input({2, 1, 3, 2, 4}), 3))},
       {"batched_matrices", "matmul(a)", DRAW(matmul(a, s.weights({6, 4, 3}, -1, 1)))},
       {"flatten_channels_first",
@@ -172,6 +176,9 @@ std::vector<Example> movement() {
       {"nested_concat", "concat(a, neg(a), a)", DRAW(concat({concat({a, -a}, 3), concat({a}, 1)}, 3))},
       {"concat_on_other_axis", "concat(concat(a, a), b)", DRAW(concat({concat({a, a}, 1), s.input({2, 12, 6, 1})}, 3))},
       {"empty_part", "a", DRAW(concat({slice(a, 3, 2, 2), a}, 3))},
+      {"transposed_product", "matmul(transpose(b), transpose(a))",
+       DRAW(transpose(matmul(transpose(a, {0, 2, 1, 3}), transpose(s.input({2, 5, 6, 4}), {0, 2, 3, 1})),
+                      {0, 1, 3, 2}))},
       {"one_index", "reshape(slice(a))", DRAW(gather(a, scalar_constant(s.graph(), DType::kInt32, -1), 1))},
   };
 }
