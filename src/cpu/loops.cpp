@@ -1,4 +1,4 @@
-// Vectorised loops: clusters of pointwise nodes, and float32 reductions and interpolation.
+// Vectorised loops: clusters of pointwise nodes, and float32 reductions, softmax and interpolation.
 #include <algorithm>
 #include <map>
 
@@ -39,8 +39,28 @@ reference::RowFunction vector_row(Fn fn, DType computed) {
   return found;
 }
 
+template <class Q>
+void quantize(const void* const* operands, void* result, std::int64_t count) {
+  const hn::Rebind<Q, hn::ScalableTag<float>> bytes;
+  const hn::Rebind<std::int32_t, hn::ScalableTag<float>> ints;
+  const auto* x = static_cast<const float*>(operands[0]);
+  const auto* scale = static_cast<const float*>(operands[1]);
+  for (std::int64_t i = 0; i < count; i += kLanes) {
+    const std::int64_t left = count - i;
+    const auto zero = hn::PromoteTo(ints, hn::LoadN(bytes, static_cast<const Q*>(operands[2]) + i, left));
+    const Vector level = hn::Round(load(x + i, left) / load(scale + i, left)) + hn::ConvertTo(kFloats, zero);
+    const auto whole = hn::ConvertTo(ints, hn::IfThenZeroElse(hn::IsNaN(level), level));
+    hn::StoreN(hn::DemoteTo(bytes, whole), bytes, static_cast<Q*>(result) + i, left);  // Both steps saturate.
+  }
+}
+
+reference::RowFunction vector_quantize_row(DType computed, DType integer) {
+  if (computed != DType::kFloat32 || size_of(integer) != 1) return reference::quantize_row(computed, integer);
+  return integer == DType::kInt8 ? quantize<std::int8_t> : quantize<std::uint8_t>;
+}
+
 Kernel formula(const Group& group, const Context& context) {
-  reference::Formula formula(context.graph.shape(group.results().front()), vector_row);
+  reference::Formula formula(context.graph.shape(group.results().front()), {vector_row, vector_quantize_row});
   std::vector<ValueId> operands;
   std::map<ValueId, reference::Formula::Term> terms;
   for (const Node* node : group.nodes) {
@@ -89,6 +109,13 @@ HWY_INLINE Vector fold(Combine combine, Vector identity, std::int64_t count, Loa
   return total;
 }
 
+// Every lane of the result holds all of x's lanes combined.
+template <class Combine>
+HWY_INLINE Vector across_lanes(Combine combine, Vector x) {
+  for (std::int64_t half = kLanes / 2; half > 0; half /= 2) x = combine(x, hn::SlideDownLanes(kFloats, x, half));
+  return hn::BroadcastLane<0>(x);
+}
+
 template <class Combine>
 reference::Routine reduce(Reduction sizes, float identity, float divisor) {
   const auto [outer, rows, width, run] = sizes;
@@ -107,15 +134,12 @@ reference::Routine reduce(Reduction sizes, float identity, float divisor) {
   const auto cell = [=](const Buffers& buffers, std::int64_t task) HWY_ATTR {
     const float* x =
         static_cast<const float*>(buffers.operands[0]) + (task / width * rows * width + task % width) * run;
-    Vector total = fold(Combine{}, all(identity), rows, [&](std::int64_t i) HWY_ATTR {
+    const Vector total = fold(Combine{}, all(identity), rows, [&](std::int64_t i) HWY_ATTR {
       return fold(Combine{}, all(identity), ceil_div(run, kLanes), [&](std::int64_t j) HWY_ATTR {
         return hn::LoadNOr(all(identity), kFloats, x + i * width * run + j * kLanes, run - j * kLanes);
       });
     });
-    for (std::int64_t half = kLanes / 2; half > 0; half /= 2) {
-      total = Combine{}(total, hn::SlideDownLanes(kFloats, total, half));
-    }
-    static_cast<float*>(buffers.results[0])[task] = hn::GetLane(total) / divisor;
+    static_cast<float*>(buffers.results[0])[task] = hn::GetLane(across_lanes(Combine{}, total)) / divisor;
   };
   return reference::for_each_task(outer * width, rows * run, 0, cell);
 }
@@ -128,6 +152,38 @@ std::optional<reference::Routine> reduce(const op::Reduce& op, const Shape& shap
   const float divisor = op.kind == Kind::kMean ? static_cast<float>(sizes->rows * sizes->run) : 1;
   if (fn == Fn::kAdd) return reduce<Add>(*sizes, identity, divisor);
   return fn == Fn::kMin ? reduce<Min>(*sizes, identity, divisor) : reduce<Max>(*sizes, identity, divisor);
+}
+
+// A task is one line if the lines are contiguous, and otherwise a line in each lane.
+reference::Routine softmax(const op::Softmax& op, const Shape& shape) {
+  const reference::Lines lines(shape, op.axis);
+  const bool contiguous = lines.stride == 1;
+  const std::int64_t strips = ceil_div(lines.stride, kLanes);
+  const std::int64_t count = contiguous ? ceil_div(lines.length, kLanes) : lines.length;
+  const std::int64_t step = contiguous ? kLanes : lines.stride;
+  const auto normalise = [=](const Buffers& buffers, std::int64_t task) HWY_ATTR {
+    const std::int64_t column = task % strips * kLanes;
+    const std::int64_t start = task / strips * lines.length * lines.stride + column;
+    const float* const x = static_cast<const float*>(buffers.operands[0]) + start;
+    float* const y = static_cast<float*>(buffers.results[0]) + start;
+    const Vector nothing = all(scalar::lowest<float>());
+    const auto lanes = [&](std::int64_t i) { return contiguous ? lines.length - i * kLanes : lines.stride - column; };
+    const auto element = [&](std::int64_t i) HWY_ATTR { return hn::LoadNOr(nothing, kFloats, x + i * step, lanes(i)); };
+
+    Vector peak = fold(Max{}, nothing, count, element);
+    if (contiguous) peak = across_lanes(Max{}, peak);
+    Vector sum = fold(Add{}, all(0), count, [&](std::int64_t i) HWY_ATTR {
+      const Vector power = exp(element(i) - peak);
+      store(power, y + i * step, lanes(i));
+      return power;
+    });
+    if (contiguous) sum = across_lanes(Add{}, sum);
+    if (op.logarithm) sum = hn::IfThenElse(hn::IsNaN(sum), sum, hn::Log(kFloats, sum));
+    for (std::int64_t i = 0; i < count; ++i) {
+      store(op.logarithm ? element(i) - peak - sum : load(y + i * step, lanes(i)) / sum, y + i * step, lanes(i));
+    }
+  };
+  return reference::for_each_task(lines.count / lines.stride * strips, 3 * count * kLanes, 0, normalise);
 }
 
 reference::Routine interpolate(const Interpolation& interpolation) {
@@ -157,6 +213,7 @@ std::optional<Kernel> make_vector_kernel(const Group& group, const Context& cont
   if (result.dtype != DType::kFloat32 || element_count(result.shape) == 0) return std::nullopt;
   std::optional<reference::Routine> routine;
   if (const auto* op = node.as<op::Reduce>()) routine = reduce(*op, context.graph.shape(node.inputs[0]));
+  if (const auto* op = node.as<op::Softmax>()) routine = softmax(*op, result.shape);
   if (const auto* op = node.as<op::Resize>(); op && op->filter != op::Resize::Filter::kNearest) {
     routine = interpolate({*op, NodeSignature(context.graph, node).get()});
   }

@@ -1,5 +1,5 @@
-// Convolution, matrix multiplication, pooling and softmax in float32, on oneDNN. Activations stay channels last, so
-// only weights are ever reordered.
+// Convolution, matrix multiplication and pooling in float32, on oneDNN. Activations stay channels last, so
+// only weights are ever reordered. Unlike the reference, its relu, clamp and max pool drop a NaN.
 #include <algorithm>
 #include <limits>
 #include <oneapi/dnnl/dnnl.hpp>
@@ -197,15 +197,6 @@ class Builder {
         window.size, gaps(window.dilations), window.before, window.after, own_scratch(), kMayFail));
   }
 
-  std::optional<Kernel> build(const op::Softmax& softmax) {
-    const std::int64_t inner = dense_strides(result())[softmax.axis];
-    const std::int64_t length = result()[softmax.axis];
-    const Layout layout = dense({element_count(result()) / length / inner, length, inner});
-    return finish(dnnl::softmax_forward::primitive_desc(
-        engine(), kInference, softmax.logarithm ? algorithm::softmax_log : algorithm::softmax_accurate,
-        read(DNNL_ARG_SRC, 0, layout), layout, 1, own_scratch(), kMayFail));
-  }
-
  private:
   const Shape& shape(int operand) const { return context_.graph.shape(node_.inputs[operand]); }
   const Shape& result() const { return context_.graph.shape(node_.output()); }
@@ -244,8 +235,14 @@ class Builder {
 
   dnnl::post_ops post_ops() {
     dnnl::post_ops chain;
-    for (const PostOp& post : group_.post_ops) {
-      if (post.reads_tensor()) {
+    const auto is = [](const PostOp& post, Fn fn) { return post.fn == fn && !post.reads_tensor(); };
+    for (std::span rest = group_.post_ops; !rest.empty(); rest = rest.subspan(1)) {
+      const PostOp& post = rest[0];
+      if (rest.size() > 1 && (is(post, Fn::kRelu) || is(post, Fn::kMax)) && is(rest[1], Fn::kMin) &&
+          post.scalar <= rest[1].scalar) {
+        chain.append_eltwise(algorithm::eltwise_clip, post.scalar, rest[1].scalar);
+        rest = rest.subspan(1);
+      } else if (post.reads_tensor()) {
         const bool whole = post.operand == PostOp::Operand::kPerElement;
         const Layout layout = image(whole ? result() : with_rank({result().back()}, result().size()));
         arguments_.push_back(operand(DNNL_ARG_ATTR_MULTIPLE_POST_OP(chain.len()) | DNNL_ARG_SRC_1, post.value, layout));
@@ -287,6 +284,8 @@ class Builder {
   std::optional<Kernel> convolution(algorithm kind, const Window& written, std::int64_t groups) {
     const Window window = explicit_window(written, shape(0));
     if (window.rank() > 3) return std::nullopt;
+    // With few channels a post-op leaves most of each vector idle, and a loop over the result is quicker.
+    if (result().back() < 4 && !group_.post_ops.empty()) return std::nullopt;
     const Layout weights = filters(shape(1), groups);
     dnnl::primitive_attr attributes = own_scratch();
     attributes.set_post_ops(post_ops());

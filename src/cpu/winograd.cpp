@@ -95,6 +95,12 @@ constexpr auto kMultipliers = []<int... kIndex>(std::integer_sequence<int, kInde
   return std::array{multiply<kIndex / kPanelVectors + 1, kIndex % kPanelVectors + 1>...};
 }(std::make_integer_sequence<int, kMaxRows * kPanelVectors>());
 
+// Memory that is fetched into the cache, a little with each product, so that it is there when it is wanted.
+struct Upcoming {
+  const float* next;
+  const float* end;
+};
+
 class Winograd {
  public:
   Winograd(const Shape& input, const Shape& output, const Window& window, const float* filters, Epilogue epilogue,
@@ -128,7 +134,8 @@ class Winograd {
       if (task == begin || task % panels_ == 0) {
         for (std::int64_t i = 0; i < count; ++i) read_tile(buffers, place_of(first + i), inputs + i * kDepth);
       }
-      multiply_panel(task % panels_, count, inputs, sums);
+      std::array upcoming = {share_of(buffers.operands[0], input_, task), share_of(buffers.results[0], output_, task)};
+      multiply_panel(task % panels_, count, inputs, sums, upcoming);
       for (std::int64_t i = 0; i < count; ++i)
         write_tile(buffers, place_of(first + i), task % panels_, sums + i * kPanel);
     }
@@ -145,6 +152,14 @@ class Winograd {
 
   Place place_of(std::int64_t tile) const {
     return {tile / tile_columns_ / tile_rows_, tile / tile_columns_ % tile_rows_ * 4, tile % tile_columns_ * 4};
+  }
+
+  // The tasks move through an image at an even pace. This is a task's worth, a block and a row of tiles further on.
+  Upcoming share_of(const void* image, const Shape& shape, std::int64_t task) const {
+    const std::int64_t size = element_count(shape);
+    const std::int64_t each = size / tasks();
+    const std::int64_t start = std::min(size, (task + panels_) * each + 5 * shape[2] * shape[3]);
+    return {static_cast<const float*>(image) + start, static_cast<const float*>(image) + std::min(size, start + each)};
   }
 
   // The transformed input is [channel / kDepth][position][tile][channel % kDepth].
@@ -208,7 +223,8 @@ class Winograd {
     }
   }
 
-  void multiply_panel(std::int64_t panel, std::int64_t tiles, const float* inputs, float* sums) const {
+  void multiply_panel(std::int64_t panel, std::int64_t tiles, const float* inputs, float* sums,
+                      std::span<Upcoming> upcoming) const {
     static constexpr std::array kTransforms = {transform_filters<0>, transform_filters<1>, transform_filters<2>,
                                                transform_filters<3>, transform_filters<4>, transform_filters<5>};
     const std::int64_t channels = input_[3];
@@ -223,9 +239,10 @@ class Winograd {
       const float* const filters = filters_ + (panel * channels + channel) * 9 * kPanel;
       for (int position = 0; position < 36; ++position) {
         if (position % 6 == 0) kTransforms[position / 6](filters, depth, transformed);
-        // Meanwhile the next filters come from memory.
-        const float* const ahead = filters + depth * 9 * kPanel + position * depth * kPanel / 4;
+        const float* ahead = filters + depth * 9 * kPanel + position * depth * kPanel / 4;  // The next filters.
         for (std::int64_t row = 0; row < tiles; row += rows_each) {
+          while (!upcoming.empty() && upcoming[0].next >= upcoming[0].end) upcoming = upcoming.subspan(1);
+          if (row > 0 && !upcoming.empty()) ahead = std::exchange(upcoming[0].next, upcoming[0].next + depth * 16);
           kMultipliers[(std::min(rows_each, tiles - row) - 1) * kPanelVectors + vectors - 1](
               inputs + input_offset(channel) + position * input_stride_ + row * kDepth,
               transformed + position % 6 * kFilterStride, sums + position * sum_stride_ + row * kPanel, depth,

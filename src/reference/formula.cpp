@@ -45,7 +45,7 @@ Formula::Term Formula::apply(const Op& op, std::span<const Term> arguments) {
   if (std::holds_alternative<op::Quantize>(op)) {
     const DType computed = computed_as(dtype(1));
     return add({dtype(2),
-                quantize_row(computed, dtype(2)),
+                rows_.quantize(computed, dtype(2)),
                 {converted(arguments[0], computed), converted(arguments[1], computed), arguments[2]}});
   }
   if (std::holds_alternative<op::Dequantize>(op)) {
@@ -59,7 +59,7 @@ Formula::Term Formula::apply(const Op& op, std::span<const Term> arguments) {
   const Fn fn = std::get<op::Elementwise>(op).fn;
   const DType stored = dtype(arguments.size() - 1);
   const bool compares = info(fn).result == FunctionInfo::Result::kBool;
-  Instruction call{compares ? DType::kBool : computed_as(stored), rows_(fn, computed_as(stored))};
+  Instruction call{compares ? DType::kBool : computed_as(stored), rows_.function(fn, computed_as(stored))};
   for (std::size_t i = 0; i < arguments.size(); ++i) {
     call.arguments.push_back(converted(arguments[i], computed_as(dtype(i))));
   }

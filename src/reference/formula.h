@@ -17,9 +17,8 @@ bool is_pointwise(const Op& op);
 class Formula {
  public:
   using Term = int;
-  using RowTable = RowFunction (*)(Fn, DType computed);
 
-  explicit Formula(Shape shape, RowTable rows = function_row) : shape_(std::move(shape)), rows_(rows) {}
+  explicit Formula(Shape shape, RowTable rows = {}) : shape_(std::move(shape)), rows_(rows) {}
 
   // The routine's operand number `index`, broadcast to the formula's shape.
   Term operand(int index, const TensorType& type);

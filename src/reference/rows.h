@@ -19,4 +19,10 @@ RowFunction cast_row(DType from, DType to);
 RowFunction quantize_row(DType computed, DType integer);
 RowFunction dequantize_row(DType integer, DType computed);
 
+// Where a formula finds its rows. A back end may put faster ones in.
+struct RowTable {
+  RowFunction (*function)(Fn fn, DType computed) = function_row;
+  RowFunction (*quantize)(DType computed, DType integer) = quantize_row;
+};
+
 }  // namespace kiln::reference

@@ -3,8 +3,10 @@
 #include <gmock/gmock.h>
 #include <hwy/targets.h>
 
+#include <cmath>
 #include <thread>
 
+#include "cpu/weights.h"
 #include "reference/evaluate.h"
 #include "tests/support/cases.h"
 #include "tests/support/compare.h"
@@ -87,6 +89,35 @@ TEST(Cpu, FusesPostOpsAndPointwiseNodes) {
   for (const StepInfo& step : run_on(backend(), sample.graph, sample.inputs).plan.steps)
     steps.push_back(step.operations);
   EXPECT_THAT(steps, testing::ElementsAre("conv+mish+add+relu", "pool", "exp+mul"));
+}
+
+TEST(Cpu, PacksWeightsOnceForAsLongAsTheyAreHeld) {
+  cpu::WeightCache cache;
+  int packings = 0;
+  const auto pack = [&](const Tensor& source) { return ++packings, source; };
+  const Tensor weights = filled({DType::kFloat16, {4}}, 2);
+  auto held = cache.get(weights, "a", pack);
+  EXPECT_TRUE(is_close(held->packed, filled({DType::kFloat32, {4}}, 2)));
+  EXPECT_EQ(cache.get(weights, "a", pack), held);
+  EXPECT_NE(cache.get(weights, "b", pack), held);
+  held.reset();
+  cache.get(weights, "a", pack);
+  EXPECT_EQ(packings, 3);
+}
+
+TEST(Cpu, LoopsTreatNanAndInfinityAsTheReferenceDoes) {
+  Sketch s(1);
+  Tensor image = s.random.tensor({DType::kFloat32, {1, 4, 4, 16}});
+  image.elements<float>()[100] = NAN;
+  const Value x = s.input(image);
+  for (const Fn fn : {Fn::kRelu, Fn::kSigmoid, Fn::kTanh, Fn::kMish, Fn::kSwish, Fn::kHardSwish, Fn::kGelu}) {
+    s.output(apply(fn, {x}));
+  }
+  for (const int axis : {1, 3}) s.output(softmax(x, axis, axis == 1));
+  s.output(softmax(select(x > 0.6, x, -INFINITY), 3));
+  s.output(apply(op::Quantize{},
+                 {x * 1e12, scalar_constant(s.graph(), DType::kFloat32, 1), s.weights({}, 3, 3, DType::kInt8)}));
+  EXPECT_TRUE(matches_reference(backend(), s.finish(), {}, kTolerance));
 }
 
 TEST(Cpu, OneProgramServesManyThreads) {

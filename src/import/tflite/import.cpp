@@ -51,8 +51,9 @@ class NamedSubgraph {
     if (body.operators()) {
       for (const file::Operator* node : *body.operators()) {
         const std::vector<std::string> outputs = names(node->outputs());
-        source.nodes.push_back(
-            {{outputs.empty() ? "" : outputs[0], model.operator_name(*node)}, names(node->inputs()), outputs});
+        // A converter names a fused operator after all its parts.
+        const std::string name = outputs.empty() ? "" : outputs[0].substr(0, outputs[0].find(';'));
+        source.nodes.push_back({{name, model.operator_name(*node)}, names(node->inputs()), outputs});
       }
     }
     for (const std::string& name : names(body.inputs())) source.inputs.push_back(described(name));
@@ -78,7 +79,7 @@ class NamedSubgraph {
   SourceGraph source;
 
  private:
-  static constexpr std::size_t kMaxName = 1024;
+  static constexpr std::size_t kMaxName = 8192;
 
   std::vector<std::string> names(const flatbuffers::Vector<std::int32_t>* indices) {
     std::vector<std::string> result;
