@@ -87,11 +87,11 @@ Results suppress(Call& c) {
 }
 
 Results suppress_combined(Call& c) {
-  const auto [boxes, scores, classes, count] =
+  const tf::Detections found =
       tf::combined_non_max_suppression(c.input(0), c.input(1),
                                        {c.input(2), c.input(3), c.input(4), c.input(5),
                                         c.attributes.flag("pad_per_class"), c.attributes.flag("clip_boxes", true)});
-  return {boxes, scores, classes, count};
+  return {found.boxes, found.scores, found.classes, found.count};
 }
 
 constexpr Operator kOperators[] = {
