@@ -47,7 +47,7 @@ class Fuser {
   std::vector<Stage> run() {
     for (const NodeId main : mains_deepest_first()) {
       start_stage(main).main = main;
-      if (graph_.node(main).outputs.size() == 1) grow_epilogue(main);
+      if (!graph_.node(main).is<op::TopK, op::NonMaxSuppression>()) grow_epilogue(main);
     }
     const std::vector<bool> in_place = concats_written_in_place();
     for (NodeId id = graph_.node_count() - 1; id >= 0; --id) {

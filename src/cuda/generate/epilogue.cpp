@@ -1,0 +1,58 @@
+#include "cuda/generate/epilogue.h"
+
+#include <algorithm>
+
+#include "plan/fusion.h"
+
+namespace kiln::cuda {
+
+std::vector<ValueId> side_operands(const Plan& plan, const Stage& stage, int width) {
+  const Graph& graph = *plan.graph;
+  std::vector<ValueId> derived{graph.node(*stage.main).output()};
+  std::vector<ValueId> sides;
+  const auto is_in = [](const std::vector<ValueId>& list, ValueId value) { return std::ranges::count(list, value) > 0; };
+  for (const NodeId id : stage.nodes) {
+    const Node& node = graph.node(id);
+    if (std::ranges::none_of(node.inputs, [&](ValueId operand) { return is_in(derived, operand); })) continue;
+    derived.push_back(node.output());
+    for (const ValueId operand : node.inputs) {
+      const auto& view = plan.views[operand];
+      if (view && !is_in(derived, operand) && !is_in(sides, operand) &&
+          graph.shape(operand) == graph.shape(node.output()) && is_vectorisable(*view, plan.stored_type(*view), width)) {
+        sides.push_back(operand);
+      }
+    }
+  }
+  return sides;
+}
+
+void write_fetch(KernelWriter& out, const Stage& stage, const std::vector<ValueId>& sides, int width) {
+  const Plan& plan = out.plan();
+  out.open("struct Side");
+  for (std::size_t i = 0; i < sides.size(); ++i) {
+    out.line("Pack<{}, {}> operand{};", stored_name(plan.stored_type(plan.view(sides[i]))), width, i);
+  }
+  out.close(";");
+  out.open("static Side fetch(const Params& p, const Cell& at)");
+  Emitter emitter(out, stage);
+  std::string loads;
+  for (const ValueId side : sides) loads += emitter.load(plan.view(side), out.graph().shape(side), cell_position(), width) + ", ";
+  out.line("return {{{}}};", loads);
+  out.close();
+}
+
+void write_finish(KernelWriter& out, const Step& step, const Stage& stage, const std::vector<ValueId>& sides,
+                  const Position& at, int width) {
+  Emitter emitter(out, stage);
+  emitter.bind(out.graph().node(*stage.main).output(), at, {"sums", width});
+  for (std::size_t i = 0; i < sides.size(); ++i) {
+    emitter.bind(sides[i], at, {out.let("auto", "widen(side.operand{})", i), width});
+  }
+  const ValueId result = stage.results[0];
+  const Lanes lanes = emitter.value(result, at, width);
+  const auto write = std::ranges::find(step.writes, result, &Write::value);
+  if (write != step.writes.end()) emitter.store(*write, at, lanes, width);
+  out.line("return {};", computed_name(out.graph().type(result).dtype) == "float" ? lanes.name : "sums");
+}
+
+}  // namespace kiln::cuda

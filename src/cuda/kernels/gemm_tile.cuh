@@ -1,0 +1,178 @@
+// Where an implicit GEMM's rows and columns lie in the output, and the epilogue that puts them there.
+//
+// A row is a window position. A column is an output channel or, in a transposed convolution, an output channel of one
+// of the S::kPhasesY by S::kPhasesX output pixels that a window position yields.
+#pragma once
+
+#include "cuda/kernels/gemm_math.cuh"
+#include "cuda/kernels/step.cuh"
+
+namespace kiln::device {
+
+struct GemmSizes {
+  Index batch, in_height, in_width;
+  Index height, width;  // In window positions.
+  Index pad_top, pad_left;
+  Index out_height, out_width;
+  Index crop_top, crop_left;
+};
+
+struct Cell {
+  Index n, y, x;
+  int c;
+  bool exists;
+};
+
+template <class S>
+struct GemmTile {
+  using Sums = Accumulators<S>;
+  using Unsigned = decltype(scalar::wrapping(Index()));
+
+  static constexpr int kRows = S::kWarpgroups * S::kSlabs * 64;
+  // With S::kPatchSlabsX above 0, a tile is a rectangle of the image and each slab is 8 by 8 pixels. Otherwise it is
+  // kRows positions in raster order.
+  static constexpr bool kIsPatch = S::kPatchSlabsX > 0;
+  static constexpr int kPatchWidth = most(S::kPatchSlabsX, 1) * 8;
+  static constexpr int kPatchHeight = kRows / kPatchWidth;
+  static constexpr int kTilesPerGroup = ceil_div(S::kGroupColumns, S::kColumns);
+  static constexpr int kPieces = S::kRun / S::kWidth;  // The epilogue takes S::kWidth channels at a time.
+
+  const GemmSizes sizes;
+  const int group = S::kGroups == 1 ? 0 : blockIdx.y / kTilesPerGroup;
+  const int first_column = kTilesPerGroup == 1 ? 0 : (blockIdx.y - group * kTilesPerGroup) * S::kColumns;
+
+  int first_packed_row() const { return group * S::kPackedGroupRows + first_column; }
+  int packed_rows() const { return min(S::kColumns, S::kPackedGroupRows - first_column); }
+
+  Index count() const {
+    if constexpr (kIsPatch) return sizes.batch * patches_down() * patches_across();
+    return ceil_div<Index>(sizes.batch * sizes.height * sizes.width, kRows);
+  }
+
+  Cell position(Index tile, int row) const {
+    Cell at{};
+    if constexpr (kIsPatch) {
+      const Unsigned line = Unsigned(tile) / patches_across();
+      at.n = line / patches_down();
+      at.y = line % patches_down() * kPatchHeight + row / 64 / S::kPatchSlabsX * 8 + row / 8 % 8;
+      at.x = Unsigned(tile) % patches_across() * kPatchWidth + row / 64 % S::kPatchSlabsX * 8 + row % 8;
+      at.exists = at.y < sizes.height && at.x < sizes.width;
+    } else {
+      const Unsigned index = Unsigned(tile) * kRows + row;
+      const Unsigned line = index / sizes.width;
+      at.n = line / sizes.height;
+      at.y = line % sizes.height;
+      at.x = index % sizes.width;
+      at.exists = at.n < sizes.batch;
+    }
+    return at;
+  }
+
+  Cell output_cell(Cell at, int run, int piece) const {
+    constexpr int kChannels = S::kGroupColumns / (S::kPhasesY * S::kPhasesX);
+    const u32 column = first_column + Sums::column_of(run) + piece * S::kWidth;
+    if constexpr (S::kGroupColumns % S::kColumns != 0) at.exists &= column < S::kGroupColumns;
+    at.c = group * kChannels + column;
+    if constexpr (S::kPhasesY * S::kPhasesX > 1) {
+      const u32 phase = column / kChannels;
+      at.c -= phase * kChannels;
+      at.y = at.y * S::kPhasesY + Index(phase / S::kPhasesX) - sizes.crop_top;
+      at.x = at.x * S::kPhasesX + Index(phase % S::kPhasesX) - sizes.crop_left;
+      at.exists &= Unsigned(at.y) < sizes.out_height && Unsigned(at.x) < sizes.out_width;
+    }
+    return at;
+  }
+
+  // What the epilogue of one run reads besides the sums, such as a residual. Fetched early, to hide the latency.
+  struct Sides {
+    typename S::Side pieces[kPieces];
+  };
+
+  template <class Params>
+  Sides fetch(const Params& p, const Cell& at, int run) const {
+    Sides sides = {};
+#pragma unroll
+    for (int piece = 0; piece < kPieces; ++piece) {
+      const Cell cell = output_cell(at, run, piece);
+      if (cell.exists) sides.pieces[piece] = S::fetch(p, cell);
+    }
+    return sides;
+  }
+
+  template <class Params>
+  Pack<float, S::kRun> finish(const Params& p, const Cell& at, int run, Pack<float, S::kRun> sums, const Sides& sides,
+                              Watch& watch) const {
+#pragma unroll
+    for (int piece = 0; piece < kPieces; ++piece) {
+      const Cell cell = output_cell(at, run, piece);
+      auto& part = reinterpret_cast<Pack<float, S::kWidth>*>(&sums)[piece];
+      if (cell.exists) part = S::finish(p, cell, part, sides.pieces[piece], watch);
+    }
+    return sums;
+  }
+
+  // A thread's share of a whole tile. `reserve` fetches all its sides at once, if they fit in kSpareRegisters.
+  template <int kSpareRegisters>
+  struct Epilogue {
+    static constexpr int kThreadRows = S::kSlabs * 2;
+    static constexpr bool kFetchesEarly = sizeof(Sides) * Sums::kRuns <= 4 * kSpareRegisters;
+
+    const GemmTile& tiles;
+    Index tile;
+    Sides sides[kThreadRows][Sums::kRunsPerRow];
+
+    Cell position(int row) const { return tiles.position(tile, Sums::row_of(threadIdx.x / 32, row)); }
+
+    template <class Params>
+    void fetch_row(const Params& p, int row) {
+#pragma unroll
+      for (int run = 0; run < Sums::kRunsPerRow; ++run) sides[row][run] = tiles.fetch(p, position(row), run);
+    }
+
+    template <class Params>
+    void reserve(const Params& p) {
+#pragma unroll
+      for (int row = 0; kFetchesEarly && row < kThreadRows; ++row) fetch_row(p, row);
+    }
+
+    template <class Params>
+    void finish(const Params& p, Sums& sums, Watch& watch) {
+#pragma unroll
+      for (int row = 0; row < kThreadRows; ++row) {
+        if constexpr (!kFetchesEarly) fetch_row(p, row);
+        const Cell at = position(row);
+#pragma unroll
+        for (int run = 0; run < Sums::kRunsPerRow; ++run) {
+          const auto result = tiles.finish(p, at, run, sums.get(row, run), sides[row][run], watch);
+          if constexpr (S::kPools) pool(p, sums, row, run, result, watch);
+        }
+      }
+    }
+
+    // A 2x2 maximum. In a patch, a thread's two rows are one above the other, and lane ^ 4 has the two beside them.
+    template <class Params>
+    void pool(const Params& p, Sums& sums, int row, int run, Pack<float, S::kRun> result, Watch& watch) {
+#pragma unroll
+      for (int e = 0; e < S::kRun; ++e) {
+        if (row % 2 == 0) {
+          sums.at(row, run, e) = result[e];
+        } else {
+          const float mine = scalar::max(result[e], sums.at(row - 1, run, e));
+          result[e] = scalar::max(mine, __shfl_xor_sync(~0U, mine, 4));
+        }
+      }
+      if (row % 2 == 0) return;
+      Cell cell = tiles.output_cell(position(row), run, 0);
+      if (!cell.exists || cell.x % 2 == 0) return;
+      cell.y >>= 1;
+      cell.x >>= 1;
+      S::finish_pool(p, cell, result, watch);
+    }
+  };
+
+ private:
+  Unsigned patches_down() const { return ceil_div<Unsigned>(sizes.height, kPatchHeight); }
+  Unsigned patches_across() const { return ceil_div<Unsigned>(sizes.width, kPatchWidth); }
+};
+
+}  // namespace kiln::device
