@@ -74,6 +74,7 @@ struct Tactic {
   std::string variant;   // What is compiled in. A step's tactics of one variant share a source.
   std::string settings;  // What is chosen at launch.
   double cost = 0;       // The cost model's guess, in microseconds.
+  bool fits_any_size = true;  // As a general kernel; false if it needs the last axis to be a multiple of something.
   std::function<Kernel()> generate;
 
   std::string name() const { return settings.empty() ? variant : variant + ' ' + settings; }

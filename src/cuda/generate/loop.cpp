@@ -93,6 +93,7 @@ std::vector<Tactic> loop_tactics(const Task& task) {
       const LoopConfig config{width, parts};
       tactics.push_back({.variant = fmt::format("loop x{}{}", width, parts > 1 ? fmt::format(" shared by {}", parts) : ""),
                          .cost = cost_of(task.context.target, work, config) + 0.01 * widest / width,
+                         .fits_any_size = width == 1,
                          .generate = [task, config] { return generate(task, config); }});
     }
   }

@@ -1,0 +1,141 @@
+#include "cuda/runtime/device.h"
+
+#include <fmt/core.h>
+
+#include <cstring>
+#include <map>
+#include <mutex>
+
+namespace kiln::cuda {
+namespace {
+
+constexpr int kOldestArch = 75;
+// Raise it when saved launches or packed weights change their meaning. Older plans are then discarded.
+constexpr int kPlanVersion = 1;
+
+CUdevice handle_of(int ordinal) {
+  int count = 0;
+  KILN_CUDA(cuDeviceGetCount, &count);
+  if (ordinal < 0 || ordinal >= count) throw Error(fmt::format("there is no GPU {}: this machine has {}", ordinal, count));
+  CUdevice device = 0;
+  KILN_CUDA(cuDeviceGet, &device, ordinal);
+  return device;
+}
+
+// Dense FP16 with FP32 sums. Consumer cards run that at half the rate of the rest.
+double tensor_flops_per_clock(int arch) { return arch == 90 ? 4096 : arch == 80 ? 2048 : arch == 100 ? 8192 : 512; }
+
+}  // namespace
+
+DeviceDescription describe_device(int ordinal) {
+  const CUdevice device = handle_of(ordinal);
+  const auto attribute = [&](CUdevice_attribute which) {
+    int value = 0;
+    KILN_CUDA(cuDeviceGetAttribute, &value, which, device);
+    return value;
+  };
+  std::array<char, 256> name{};
+  KILN_CUDA(cuDeviceGetName, name.data(), name.size(), device);
+  const Target target{
+      .arch = 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) + attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
+      .multiprocessors = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
+      .shared_bytes_per_block = attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN),
+      .shared_bytes_per_multiprocessor = attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR)};
+  if (target.arch < kOldestArch) {
+    throw Error(fmt::format("{} has compute capability {}.{}, and Kiln needs 7.5 or later", name.data(), target.arch / 10, target.arch % 10));
+  }
+  return {{.kind = "cuda",
+           .name = name.data(),
+           .target = fmt::format("sm_{} x{} v{}", target.arch, target.multiprocessors, kPlanVersion),
+           .fp16_flops_per_second = tensor_flops_per_clock(target.arch) * target.multiprocessors * 1e3 * attribute(CU_DEVICE_ATTRIBUTE_CLOCK_RATE),
+           .bytes_per_second = 2e3 * attribute(CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE) * attribute(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH) / 8},
+          target};
+}
+
+const Device& Device::get(int ordinal) {
+  static std::mutex mutex;
+  // Never destroyed: an engine in another static object may outlive it.
+  static auto* const devices = new std::map<int, Device>;
+  const std::scoped_lock lock(mutex);
+  if (!devices->contains(ordinal)) devices->emplace(ordinal, Device(ordinal));
+  return devices->at(ordinal);
+}
+
+Device::Device(int ordinal) : description_(describe_device(ordinal)) {
+  KILN_CUDA(cuDevicePrimaryCtxRetain, &context_, handle_of(ordinal));
+}
+
+Device::Scope::Scope(const Device& device) { KILN_CUDA(cuCtxPushCurrent, device.context_); }
+
+Device::Scope::~Scope() {
+  CUcontext popped = nullptr;
+  driver().cuCtxPopCurrent(&popped);
+}
+
+Memory Device::allocate(std::size_t bytes) const {
+  const Scope scope(*this);
+  CUdeviceptr address = 0;
+  const CUresult result = driver().cuMemAlloc(&address, std::max<std::size_t>(bytes, 1));
+  if (result == CUDA_ERROR_OUT_OF_MEMORY) {
+    std::size_t free = 0;
+    std::size_t total = 0;
+    KILN_CUDA(cuMemGetInfo, &free, &total);
+    throw Error(fmt::format("{} is out of memory: {} MiB more are needed, and {} of {} MiB are free; use a smaller batch, or free some",
+                            info().name, (bytes >> 20) + 1, free >> 20, total >> 20));
+  }
+  check(result, "cuMemAlloc");
+  return own(reinterpret_cast<void*>(address), [](void* owned) { driver().cuMemFree(address_of(owned)); });
+}
+
+Memory Device::allocate_on_host(std::size_t bytes) const {
+  const Scope scope(*this);
+  void* memory = nullptr;
+  KILN_CUDA(cuMemHostAlloc, &memory, std::max<std::size_t>(bytes, 1), CU_MEMHOSTALLOC_DEVICEMAP);
+  std::memset(memory, 0, bytes);
+  return own(memory, driver().cuMemFreeHost);
+}
+
+Stream::Stream(const Device& device) : device_(device) {
+  const Device::Scope scope(device);
+  KILN_CUDA(cuStreamCreate, &handle_, CU_STREAM_NON_BLOCKING);
+  owned_ = device.own(handle_, driver().cuStreamDestroy);
+}
+
+void Stream::upload(void* device, const void* host, std::size_t bytes) {
+  const Device::Scope scope(device_);
+  if (bytes > 0) KILN_CUDA(cuMemcpyHtoDAsync, address_of(device), host, bytes, handle_);
+}
+
+void Stream::download(void* host, const void* device, std::size_t bytes) {
+  const Device::Scope scope(device_);
+  if (bytes > 0) KILN_CUDA(cuMemcpyDtoHAsync, host, address_of(device), bytes, handle_);
+}
+
+void Stream::copy(void* to, const void* from, std::size_t bytes) {
+  const Device::Scope scope(device_);
+  if (bytes > 0) KILN_CUDA(cuMemcpyDtoDAsync, address_of(to), address_of(from), bytes, handle_);
+}
+
+void Stream::wait() {
+  const Device::Scope scope(device_);
+  KILN_CUDA(cuStreamSynchronize, handle_);
+}
+
+double Stream::time(const std::function<void()>& enqueue) {
+  const Device::Scope scope(device_);
+  for (auto& event : events_) {
+    if (event) continue;
+    CUevent handle = nullptr;
+    KILN_CUDA(cuEventCreate, &handle, CU_EVENT_DEFAULT);
+    event = device_.own(handle, driver().cuEventDestroy);
+  }
+  KILN_CUDA(cuEventRecord, events_[0].get(), handle_);
+  enqueue();
+  KILN_CUDA(cuEventRecord, events_[1].get(), handle_);
+  KILN_CUDA(cuEventSynchronize, events_[1].get());
+  float milliseconds = 0;
+  KILN_CUDA(cuEventElapsedTime, &milliseconds, events_[0].get(), events_[1].get());
+  return milliseconds / 1e3;
+}
+
+}  // namespace kiln::cuda
