@@ -8,7 +8,7 @@
 
 namespace kiln::cuda {
 
-CudaBackend::CudaBackend(const Device& device, const Target& target, const std::shared_ptr<const SectionReader>& saved)
+CudaBackend::CudaBackend(const Gpu& device, const Target& target, const std::shared_ptr<const SectionReader>& saved)
     : target_(target), library_(device, target, saved), general_(library_, saved.get()) {}
 
 std::unique_ptr<Queue> CudaBackend::create_queue(std::optional<void*> stream) {
@@ -16,7 +16,7 @@ std::unique_ptr<Queue> CudaBackend::create_queue(std::optional<void*> stream) {
   return std::make_unique<Stream>(library_.device());
 }
 
-Context CudaBackend::context_for(const Graph& graph, const CompileOptions& options) {
+KernelContext CudaBackend::context_for(const Graph& graph, const CompileOptions& options) {
   constants_.study(graph);
   return {target_, options.precision, options.mode == CompileOptions::Mode::kGeneral, &constants_};
 }
@@ -37,7 +37,7 @@ std::shared_ptr<const Program> CudaBackend::load(const Selection& selection, con
 
 std::shared_ptr<const Program> CudaBackend::compile(const Graph& graph, const CompileOptions& options) {
   const std::scoped_lock lock(mutex_);
-  const Context context = context_for(graph, options);
+  const KernelContext context = context_for(graph, options);
   if (context.general) return load(general_.select(context, graph, options.progress), options);
   if (options.effort == 0) return load(select_by_cost(context, graph), options);
   return load(select_by_timing(context, graph, library_, options).selection, options);
@@ -45,7 +45,7 @@ std::shared_ptr<const Program> CudaBackend::compile(const Graph& graph, const Co
 
 void CudaBackend::prepare_general(const Graph& graph, const CompileOptions& options) {
   const std::scoped_lock lock(mutex_);
-  Context context = context_for(graph, options);
+  KernelContext context = context_for(graph, options);
   context.general = true;
   general_.prepare(context, graph, options.progress);
 }
@@ -73,7 +73,7 @@ bool gpu_present() {
 DeviceInfo device_info(int ordinal) { return describe_device(ordinal).info; }
 
 std::shared_ptr<Backend> make_backend(int ordinal, std::shared_ptr<const SectionReader> saved) {
-  const Device& device = Device::get(ordinal);
+  const Gpu& device = Gpu::get(ordinal);
   return std::make_shared<CudaBackend>(device, device.target(), std::move(saved));
 }
 

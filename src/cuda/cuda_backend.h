@@ -11,7 +11,7 @@ namespace kiln::cuda {
 
 class CudaBackend : public Backend {
  public:
-  CudaBackend(const Device& device, const Target& target, const std::shared_ptr<const SectionReader>& saved);
+  CudaBackend(const Gpu& device, const Target& target, const std::shared_ptr<const SectionReader>& saved);
 
   const DeviceInfo& device() const override { return library_.device().info(); }
   std::unique_ptr<Queue> create_queue(std::optional<void*> stream) override;
@@ -21,7 +21,7 @@ class CudaBackend : public Backend {
   std::shared_ptr<const Program> restore(std::span<const std::byte> saved) override;
 
  protected:
-  Context context_for(const Graph& graph, const CompileOptions& options);
+  KernelContext context_for(const Graph& graph, const CompileOptions& options);
   std::shared_ptr<const Program> load(const Selection& selection, const CompileOptions& options);
 
  private:

@@ -43,7 +43,7 @@ ConstantFacts::Facts ConstantFacts::of(const Tensor& tensor) const {
   return examine(tensor);
 }
 
-Arithmetic Context::arithmetic(const Graph& graph, const Node& convolution) const {
+Arithmetic KernelContext::arithmetic(const Graph& graph, const Node& convolution) const {
   // Below the first, a layer's weights would be subnormal and lose their digits.
   constexpr float kSmallestSafe = 0x1p-12F;
   constexpr float kLargestSafe = 65504;
@@ -59,7 +59,7 @@ Arithmetic Context::arithmetic(const Graph& graph, const Node& convolution) cons
   return wanted != Precision::kStrictFp32 && target.arch >= 80 ? Arithmetic::kTf32 : Arithmetic::kFloat32;
 }
 
-WeightSource plain_weights(const Context& context, const Tensor& tensor) {
+WeightSource plain_weights(const KernelContext& context, const Tensor& tensor) {
   return {context.constants->of(tensor).digest, tensor.bytes().size(),
           [tensor](std::span<std::byte> into) { std::memcpy(into.data(), tensor.data(), into.size()); }};
 }

@@ -30,7 +30,7 @@ class ConstantFacts {
 
 enum class Arithmetic : std::uint8_t { kFloat16, kTf32, kFloat32, kOther };
 
-struct Context {
+struct KernelContext {
   Target target;
   Precision precision = Precision::kFp32;
   bool general = false;  // Sizes are arguments rather than literals.
@@ -41,7 +41,7 @@ struct Context {
 };
 
 // The tensor's bytes as they are.
-WeightSource plain_weights(const Context& context, const Tensor& tensor);
+WeightSource plain_weights(const KernelContext& context, const Tensor& tensor);
 
 // The largest power of two, up to `limit`, that divides `n`.
 constexpr int power_of_two_in(std::int64_t n, int limit) {

@@ -295,7 +295,7 @@ bool is_depthwise(const Graph& graph, const Node& node) {
          weights->shape().back() == 1 && weights->shape()[0] == graph.shape(node.inputs[0]).back();
 }
 
-WeightSource depthwise_weights(const Context& context, const Tensor& weights) {
+WeightSource depthwise_weights(const KernelContext& context, const Tensor& weights) {
   const std::int64_t channels = weights.shape()[0];
   return {fmt::format("{}-depthwise{}", context.constants->of(weights).digest, channels), weights.size() * sizeof(float),
           [=](std::span<std::byte> into) {

@@ -11,7 +11,7 @@ namespace kiln::cuda {
 bool is_depthwise(const Graph& graph, const Node& node);
 
 // A depthwise convolution's constant weights as float32 [taps, channels].
-WeightSource depthwise_weights(const Context& context, const Tensor& weights);
+WeightSource depthwise_weights(const KernelContext& context, const Tensor& weights);
 
 // How a main node's work can be divided.
 struct Workload {

@@ -1,5 +1,5 @@
 // Which GEMM configurations fit a problem, and what each is likely to cost.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
@@ -178,14 +178,17 @@ class GemmSearch {
 
   void offer(const GemmConfig& config, const GemmGeometry& geometry) {
     static constexpr std::array kMaths{"wgmma", "mma", "fma"};
-    const std::string rows = config.loader == Loader::kPatch ? fmt::format("patch {}.{}", config.patch_height(), config.patch_width())
-                             : fmt::format("{} {}", config.loader == Loader::kIm2col ? "im2col" : "gathered", config.rows());
-    Tactic tactic{.variant = fmt::format("{} {}x{}/{}{}", kMaths.at(static_cast<std::size_t>(config.math)), rows,
-                                         config.columns, config.warpgroups, config.split > 1 ? " split" : ""),
+    static constexpr std::array kLoaders{"gathered", "im2col", "patch"};
+    const std::string family = fmt::format("{} {}{}", kMaths.at(static_cast<std::size_t>(config.math)),
+                                           kLoaders.at(static_cast<std::size_t>(config.loader)), config.split > 1 ? " split" : "");
+    const std::string rows = config.loader == Loader::kPatch ? fmt::format("{}x{}", config.patch_height(), config.patch_width())
+                                                             : std::to_string(config.rows());
+    Tactic tactic{.family = family,
+                  .variant = fmt::format("{} {}x{}/{}", family, rows, config.columns, config.warpgroups),
                   .cost = cost_of(config, geometry),
                   .generate = [task = task_, problem = shared_problem_, config] { return generate_gemm(task, *problem, config); }};
     if (config.loader != Loader::kGathered) {
-      tactic.settings = fmt::format("{}rings {}+{} blocks {}", config.split > 1 ? fmt::format("{} ", config.split) : "",
+      tactic.settings = fmt::format("{}rings {}+{} blocks {}", config.split > 1 ? fmt::format("by {} ", config.split) : "",
                                     config.image_stages, config.weight_stages,
                                     config.row_blocks * geometry.column_tiles * config.split);
     }

@@ -24,7 +24,7 @@ const Node* main_of(const Task& task) {
   return main ? &task.plan.graph->node(*main) : nullptr;
 }
 
-Workload workload_of(const Task& task) {
+Workload workload_for(const Task& task) {
   const Node* main = main_of(task);
   if (main != nullptr) return workload_of(*task.plan.graph, *main);
   return {.items = task.plan.graph->shape(task.step.writes.front().value), .shares = false};
@@ -32,7 +32,7 @@ Workload workload_of(const Task& task) {
 
 Kernel generate(const Task& task, const LoopConfig& config) {
   const Write& write = task.step.writes.front();
-  Shape items = workload_of(task).items;
+  Shape items = workload_for(task).items;
   if (!items.empty()) items.back() /= config.width;
   const std::int64_t count = ceil_div(element_count(items), config.stride);
 
@@ -81,7 +81,7 @@ double cost_of(const Target& target, const Workload& work, const LoopConfig& con
 std::vector<Tactic> loop_tactics(const Task& task) {
   const Node* main = main_of(task);
   if (task.step.form != Step::Form::kSingle || (main != nullptr && main->is<op::TopK, op::NonMaxSuppression>())) return {};
-  const Workload work = workload_of(task);
+  const Workload work = workload_for(task);
   const int widest = work.packs && !work.items.empty() ? power_of_two_in(work.items.back(), kMaxWidth) : 1;
   // A general kernel must be found again whatever the sizes, so none rules one out.
   const bool general = task.context.general;
@@ -91,7 +91,7 @@ std::vector<Tactic> loop_tactics(const Task& task) {
     for (const int parts : {1, 4, 16, 32, 256, 1024}) {
       if (parts > 1 && (!work.shares || (!general && parts >= 2 * work.depth))) break;
       const LoopConfig config{width, parts};
-      tactics.push_back({.variant = fmt::format("loop x{}{}", width, parts > 1 ? fmt::format(" shared by {}", parts) : ""),
+      tactics.push_back({.family = std::string(kLoopFamily), .variant = fmt::format("loop x{}{}", width, parts > 1 ? fmt::format(" shared by {}", parts) : ""),
                          .cost = cost_of(task.context.target, work, config) + 0.01 * widest / width,
                          .fits_any_size = width == 1,
                          .generate = [task, config] { return generate(task, config); }});
@@ -101,7 +101,7 @@ std::vector<Tactic> loop_tactics(const Task& task) {
 }
 
 Kernel last_resort(const Task& task, std::int64_t max_terms) {
-  const Workload work = workload_of(task);
+  const Workload work = workload_for(task);
   const std::int64_t items = element_count(work.items);
   LoopConfig config{.parts = work.shares && work.depth >= 256 ? 32 : 1};
   config.stride = static_cast<std::int64_t>(static_cast<double>(items) * work.depth / max_terms) + 1;

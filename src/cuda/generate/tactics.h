@@ -10,10 +10,12 @@ namespace kiln::cuda {
 
 // Tactics refer to the context, the plan and the step, which must outlive them.
 struct Task {
-  const Context& context;
+  const KernelContext& context;
   const Plan& plan;
   const Step& step;
 };
+
+inline constexpr std::string_view kLoopFamily = "loop";
 
 // All of them, cheapest first. A single step always has one; a merged step may have none.
 std::vector<Tactic> tactics_for(const Task& task);

@@ -48,7 +48,7 @@ std::string_view stored_name(DType dtype) {
 
 std::string_view computed_name(DType dtype) { return stored_name(dtype == DType::kFloat16 ? DType::kFloat32 : dtype); }
 
-KernelWriter::KernelWriter(const Context& context, const Plan& plan, const Step& step)
+KernelWriter::KernelWriter(const KernelContext& context, const Plan& plan, const Step& step)
     : context_(context), plan_(plan), needs_wide_index_(needs_wide_index(plan, step)) {}
 
 void KernelWriter::append(const std::string& text) { body_.append(2 * blocks_.size(), ' ').append(text) += '\n'; }

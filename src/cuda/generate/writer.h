@@ -4,7 +4,7 @@
 // the arguments as `p`. Nothing in it names a node or a buffer, so that equal layers share one kernel.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <string>
 #include <string_view>
@@ -19,9 +19,9 @@ std::string_view computed_name(DType dtype);  // The C++ type in registers.
 
 class KernelWriter {
  public:
-  KernelWriter(const Context& context, const Plan& plan, const Step& step);
+  KernelWriter(const KernelContext& context, const Plan& plan, const Step& step);
 
-  const Context& context() const { return context_; }
+  const KernelContext& context() const { return context_; }
   const Plan& plan() const { return plan_; }
   const Graph& graph() const { return *plan_.graph; }
 
@@ -75,7 +75,7 @@ class KernelWriter {
   void append(const std::string& text);
   std::string bits(std::uint64_t value, std::string_view type);
 
-  const Context& context_;
+  const KernelContext& context_;
   const Plan& plan_;
   bool needs_wide_index_;
   Kernel kernel_;

@@ -1,6 +1,6 @@
 #include "cuda/runtime/device.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstring>
 #include <map>
@@ -36,6 +36,8 @@ DeviceDescription describe_device(int ordinal) {
   };
   std::array<char, 256> name{};
   KILN_CUDA(cuDeviceGetName, name.data(), name.size(), device);
+  std::size_t memory_bytes = 0;
+  KILN_CUDA(cuDeviceTotalMem, &memory_bytes, device);
   const Target target{
       .arch = 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) + attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
       .multiprocessors = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
@@ -48,31 +50,32 @@ DeviceDescription describe_device(int ordinal) {
            .name = name.data(),
            .target = fmt::format("sm_{} x{} v{}", target.arch, target.multiprocessors, kPlanVersion),
            .fp16_flops_per_second = tensor_flops_per_clock(target.arch) * target.multiprocessors * 1e3 * attribute(CU_DEVICE_ATTRIBUTE_CLOCK_RATE),
-           .bytes_per_second = 2e3 * attribute(CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE) * attribute(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH) / 8},
+           .bytes_per_second = 2e3 * attribute(CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE) * attribute(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH) / 8,
+ .memory_bytes = memory_bytes},
           target};
 }
 
-const Device& Device::get(int ordinal) {
+const Gpu& Gpu::get(int ordinal) {
   static std::mutex mutex;
   // Never destroyed: an engine in another static object may outlive it.
-  static auto* const devices = new std::map<int, Device>;
+  static auto* const devices = new std::map<int, Gpu>;
   const std::scoped_lock lock(mutex);
-  if (!devices->contains(ordinal)) devices->emplace(ordinal, Device(ordinal));
+  if (!devices->contains(ordinal)) devices->emplace(ordinal, Gpu(ordinal));
   return devices->at(ordinal);
 }
 
-Device::Device(int ordinal) : description_(describe_device(ordinal)) {
+Gpu::Gpu(int ordinal) : description_(describe_device(ordinal)) {
   KILN_CUDA(cuDevicePrimaryCtxRetain, &context_, handle_of(ordinal));
 }
 
-Device::Scope::Scope(const Device& device) { KILN_CUDA(cuCtxPushCurrent, device.context_); }
+Gpu::Scope::Scope(const Gpu& device) { KILN_CUDA(cuCtxPushCurrent, device.context_); }
 
-Device::Scope::~Scope() {
+Gpu::Scope::~Scope() {
   CUcontext popped = nullptr;
   driver().cuCtxPopCurrent(&popped);
 }
 
-Memory Device::allocate(std::size_t bytes) const {
+Memory Gpu::allocate(std::size_t bytes) const {
   const Scope scope(*this);
   CUdeviceptr address = 0;
   const CUresult result = driver().cuMemAlloc(&address, std::max<std::size_t>(bytes, 1));
@@ -87,7 +90,7 @@ Memory Device::allocate(std::size_t bytes) const {
   return own(reinterpret_cast<void*>(address), [](void* owned) { driver().cuMemFree(address_of(owned)); });
 }
 
-Memory Device::allocate_on_host(std::size_t bytes) const {
+Memory Gpu::allocate_on_host(std::size_t bytes) const {
   const Scope scope(*this);
   void* memory = nullptr;
   KILN_CUDA(cuMemHostAlloc, &memory, std::max<std::size_t>(bytes, 1), CU_MEMHOSTALLOC_DEVICEMAP);
@@ -95,34 +98,34 @@ Memory Device::allocate_on_host(std::size_t bytes) const {
   return own(memory, driver().cuMemFreeHost);
 }
 
-Stream::Stream(const Device& device) : device_(device) {
-  const Device::Scope scope(device);
+Stream::Stream(const Gpu& device) : device_(device) {
+  const Gpu::Scope scope(device);
   KILN_CUDA(cuStreamCreate, &handle_, CU_STREAM_NON_BLOCKING);
   owned_ = device.own(handle_, driver().cuStreamDestroy);
 }
 
 void Stream::upload(void* device, const void* host, std::size_t bytes) {
-  const Device::Scope scope(device_);
+  const Gpu::Scope scope(device_);
   if (bytes > 0) KILN_CUDA(cuMemcpyHtoDAsync, address_of(device), host, bytes, handle_);
 }
 
 void Stream::download(void* host, const void* device, std::size_t bytes) {
-  const Device::Scope scope(device_);
+  const Gpu::Scope scope(device_);
   if (bytes > 0) KILN_CUDA(cuMemcpyDtoHAsync, host, address_of(device), bytes, handle_);
 }
 
 void Stream::copy(void* to, const void* from, std::size_t bytes) {
-  const Device::Scope scope(device_);
+  const Gpu::Scope scope(device_);
   if (bytes > 0) KILN_CUDA(cuMemcpyDtoDAsync, address_of(to), address_of(from), bytes, handle_);
 }
 
 void Stream::wait() {
-  const Device::Scope scope(device_);
+  const Gpu::Scope scope(device_);
   KILN_CUDA(cuStreamSynchronize, handle_);
 }
 
 double Stream::time(const std::function<void()>& enqueue) {
-  const Device::Scope scope(device_);
+  const Gpu::Scope scope(device_);
   for (auto& event : events_) {
     if (event) continue;
     CUevent handle = nullptr;

@@ -24,14 +24,14 @@ using Memory = std::shared_ptr<void>;
 inline CUdeviceptr address_of(const void* pointer) { return reinterpret_cast<CUdeviceptr>(pointer); }
 
 // A GPU's primary context, which Kiln shares with every other library in the process and never lets go of.
-class Device {
+class Gpu {
  public:
-  static const Device& get(int ordinal);
+  static const Gpu& get(int ordinal);
 
   // Makes the context current, and restores the caller's afterwards. Every call into the driver stands inside one.
   class Scope {
    public:
-    explicit Scope(const Device& device);
+    explicit Scope(const Gpu& device);
     ~Scope();
     Scope(const Scope&) = delete;
     Scope& operator=(const Scope&) = delete;
@@ -55,7 +55,7 @@ class Device {
   }
 
  private:
-  explicit Device(int ordinal);
+  explicit Gpu(int ordinal);
 
   DeviceDescription description_;
   CUcontext context_ = nullptr;
@@ -63,8 +63,8 @@ class Device {
 
 class Stream : public Queue {
  public:
-  explicit Stream(const Device& device);
-  Stream(const Device& device, CUstream borrowed) : device_(device), handle_(borrowed) {}
+  explicit Stream(const Gpu& device);
+  Stream(const Gpu& device, CUstream borrowed) : device_(device), handle_(borrowed) {}
 
   CUstream handle() const { return handle_; }
 
@@ -78,7 +78,7 @@ class Stream : public Queue {
   double time(const std::function<void()>& enqueue);
 
  private:
-  const Device& device_;
+  const Gpu& device_;
   CUstream handle_ = nullptr;
   std::shared_ptr<CUstream_st> owned_;
   std::array<std::shared_ptr<CUevent_st>, 2> events_;

@@ -1,6 +1,6 @@
 #include "cuda/runtime/disk_cache.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <filesystem>

@@ -1,7 +1,7 @@
 #include "cuda/runtime/driver.h"
 
 #include <dlfcn.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <string>
 

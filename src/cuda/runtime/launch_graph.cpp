@@ -24,7 +24,7 @@ void LaunchGraph::with_parameters(std::size_t index, Use use) const {
                               .kernelParams = &argument});
 }
 
-LaunchGraph::LaunchGraph(const Device& device, bool overlap, std::vector<const LoadedStep*> steps,
+LaunchGraph::LaunchGraph(const Gpu& device, bool overlap, std::vector<const LoadedStep*> steps,
                          const std::vector<std::vector<int>>& waits, std::vector<CUdeviceptr> buffers, CUdeviceptr faults)
     : device_(device),
       steps_(std::move(steps)),
@@ -36,7 +36,7 @@ LaunchGraph::LaunchGraph(const Device& device, bool overlap, std::vector<const L
   for (std::size_t index = 1; index < steps_.size(); ++index) {
     if (!steps_[index]->weights.empty()) prefetches_[index - 1] = steps_[index]->weights.front().get();
   }
-  const Device::Scope scope(device);
+  const Gpu::Scope scope(device);
   CUgraph graph = nullptr;
   KILN_CUDA(cuGraphCreate, &graph, 0);
   graph_ = device.own(graph, driver().cuGraphDestroy);
@@ -70,7 +70,7 @@ void LaunchGraph::rebind(const std::vector<CUdeviceptr>& buffers) {
     if (buffers[buffer] != buffers_[buffer]) stale.insert(users_[buffer].begin(), users_[buffer].end());
   }
   buffers_ = buffers;
-  const Device::Scope scope(device_);
+  const Gpu::Scope scope(device_);
   for (const std::size_t index : stale) {
     with_parameters(index, [&](const CUDA_KERNEL_NODE_PARAMS& parameters) {
       KILN_CUDA(cuGraphExecKernelNodeSetParams, executable_.get(), nodes_[index], &parameters);
@@ -79,7 +79,7 @@ void LaunchGraph::rebind(const std::vector<CUdeviceptr>& buffers) {
 }
 
 void LaunchGraph::launch(Stream& stream) const {
-  const Device::Scope scope(device_);
+  const Gpu::Scope scope(device_);
   KILN_CUDA(cuGraphLaunch, executable_.get(), stream.handle());
 }
 

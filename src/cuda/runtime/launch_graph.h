@@ -12,7 +12,7 @@ namespace kiln::cuda {
 class LaunchGraph {
  public:
   // The steps must outlive it. Empty `waits` put them in sequence. `faults` has an int for each step.
-  LaunchGraph(const Device& device, bool overlap, std::vector<const LoadedStep*> steps, const std::vector<std::vector<int>>& waits,
+  LaunchGraph(const Gpu& device, bool overlap, std::vector<const LoadedStep*> steps, const std::vector<std::vector<int>>& waits,
               std::vector<CUdeviceptr> buffers, CUdeviceptr faults);
 
   // Updates only the steps that touch a buffer which has moved. Launches already enqueued are not affected.
@@ -25,7 +25,7 @@ class LaunchGraph {
   template <class Use>
   void with_parameters(std::size_t index, Use use) const;
 
-  const Device& device_;
+  const Gpu& device_;
   std::vector<const LoadedStep*> steps_;
   std::vector<CUdeviceptr> buffers_;
   CUdeviceptr faults_;

@@ -21,7 +21,7 @@ std::shared_ptr<const T> find(const std::map<std::string, std::weak_ptr<const T>
 
 }  // namespace
 
-Library::Library(const Device& device, const Target& target, std::shared_ptr<const SectionReader> saved)
+Library::Library(const Gpu& device, const Target& target, std::shared_ptr<const SectionReader> saved)
     : device_(device), target_(target), saved_(std::move(saved)) {}
 
 std::optional<std::size_t> Library::saved_size(const std::string& section) const {
@@ -41,7 +41,7 @@ std::shared_ptr<const Module> Library::make_module(const Kernel& kernel) const {
   const CodeForm form = target_.arch == device_.target().arch ? CodeForm::kCubin : CodeForm::kPtx;
   Module module{.code = kernel.source.empty() || saved_size(kernel_section(key)) ? saved_code(key)
                                                                                  : compile_kernel(kernel.source, target_, form)};
-  const Device::Scope scope(device_);
+  const Gpu::Scope scope(device_);
   CUmodule handle = nullptr;
   KILN_CUDA(cuModuleLoadData, &handle, module.code.data());
   module.handle = device_.own(handle, driver().cuModuleUnload);

@@ -34,9 +34,9 @@ struct LoadedStep {
 class Library {
  public:
   // `target` may be an older GPU than the device.
-  Library(const Device& device, const Target& target, std::shared_ptr<const SectionReader> saved);
+  Library(const Gpu& device, const Target& target, std::shared_ptr<const SectionReader> saved);
 
-  const Device& device() const { return device_; }
+  const Gpu& device() const { return device_; }
 
   // A kernel may lack its source and its weights' packers if the saved sections hold them.
   std::vector<std::shared_ptr<const Module>> load_modules(std::span<const Kernel> kernels, const ProgressCallback& progress = {});
@@ -51,7 +51,7 @@ class Library {
   std::shared_ptr<const Module> make_module(const Kernel& kernel) const;
   std::vector<std::shared_ptr<const Weights>> load_weights(std::span<const Kernel> kernels);
 
-  const Device& device_;
+  const Gpu& device_;
   Target target_;
   std::shared_ptr<const SectionReader> saved_;
   std::map<std::string, std::weak_ptr<const Module>> modules_;

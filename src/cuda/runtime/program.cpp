@@ -88,7 +88,7 @@ class CudaRunner : public Runner {
   }
 
   const std::shared_ptr<const CudaProgram> program_;
-  const Device& device_;
+  const Gpu& device_;
   const Layout& layout_;
   Workspace workspace_;
   Memory faults_;
@@ -109,7 +109,7 @@ Layout lay_out(const Plan& plan, Concurrency concurrency, const Target& target) 
   return layout;
 }
 
-Workspace::Workspace(const Device& device, const Layout& layout) : addresses(layout.places.size()) {
+Workspace::Workspace(const Gpu& device, const Layout& layout) : addresses(layout.places.size()) {
   if (!layout.separate_tensors) memory.push_back(device.allocate(layout.arena_bytes));
   for (std::size_t index = 0; index < layout.places.size(); ++index) {
     const Layout::Place& place = layout.places[index];
@@ -125,7 +125,7 @@ std::vector<const LoadedStep*> pointers_to(std::span<const LoadedStep> steps) {
   return pointers;
 }
 
-CudaProgram::CudaProgram(const Device& device, std::vector<LoadedStep> steps, Layout layout, std::vector<StepInfo> descriptions)
+CudaProgram::CudaProgram(const Gpu& device, std::vector<LoadedStep> steps, Layout layout, std::vector<StepInfo> descriptions)
     : device_(device), steps_(std::move(steps)), layout_(std::move(layout)), info_{std::move(descriptions), layout_.arena_bytes} {
   std::set<const Weights*> counted;
   for (const LoadedStep& step : steps_) {

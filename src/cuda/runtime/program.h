@@ -27,7 +27,7 @@ Layout lay_out(const Plan& plan, Concurrency concurrency, const Target& target);
 
 // A layout's arena, and an address for each buffer in it.
 struct Workspace {
-  Workspace(const Device& device, const Layout& layout);
+  Workspace(const Gpu& device, const Layout& layout);
 
   std::vector<Memory> memory;
   std::vector<CUdeviceptr> addresses;
@@ -37,19 +37,19 @@ std::vector<const LoadedStep*> pointers_to(std::span<const LoadedStep> steps);
 
 class CudaProgram : public Program, public std::enable_shared_from_this<CudaProgram> {
  public:
-  CudaProgram(const Device& device, std::vector<LoadedStep> steps, Layout layout, std::vector<StepInfo> descriptions);
+  CudaProgram(const Gpu& device, std::vector<LoadedStep> steps, Layout layout, std::vector<StepInfo> descriptions);
   static std::shared_ptr<const CudaProgram> restore(Library& library, std::span<const std::byte> saved);
 
   const PlanInfo& info() const override { return info_; }
   std::unique_ptr<Runner> create_runner() const override;
   std::vector<std::byte> save() const override;
 
-  const Device& device() const { return device_; }
+  const Gpu& device() const { return device_; }
   const std::vector<LoadedStep>& steps() const { return steps_; }
   const Layout& layout() const { return layout_; }
 
  private:
-  const Device& device_;
+  const Gpu& device_;
   std::vector<LoadedStep> steps_;
   Layout layout_;
   PlanInfo info_;

@@ -42,7 +42,7 @@ void Sampler::launch(CUdeviceptr address, CUdeviceptr expected, const Buffer& bu
   SampleJob job{address, expected, address_of(sums_.get()), kind == Kind::kBytes ? buffer.bytes() : buffer.elements, kind};
   void* argument = &job;
   const auto blocks = std::min<std::uint64_t>(job.count / kThreads + 1, 1024);
-  const Device::Scope scope(device_);
+  const Gpu::Scope scope(device_);
   KILN_CUDA(cuLaunchKernel, module_->function, blocks, 1, 1, kThreads, 1, 1, 0, stream_.handle(), &argument, nullptr);
 }
 
@@ -57,7 +57,7 @@ double Sampler::error(CUdeviceptr address, CUdeviceptr expected, const Buffer& b
   return sums[0] == 0 ? 0 : std::sqrt(sums[0] / sums[1]);
 }
 
-StepBench::StepBench(Sampler& sampler, const Context& context, const Plan& plan, const Step& step, std::span<const LoadedStep> reference)
+StepBench::StepBench(Sampler& sampler, const KernelContext& context, const Plan& plan, const Step& step, std::span<const LoadedStep> reference)
     : sampler_(sampler),
       plan_(plan),
       overlap_(context.target.overlaps_launches()),
@@ -108,7 +108,7 @@ double StepBench::error(const LoadedStep& step) {
   return worst;
 }
 
-PlanBench::PlanBench(Sampler& sampler, const Context& context, const Plan& plan, Concurrency concurrency)
+PlanBench::PlanBench(Sampler& sampler, const KernelContext& context, const Plan& plan, Concurrency concurrency)
     : sampler_(sampler),
       layout_(lay_out(plan, concurrency, context.target)),
       workspace_(sampler.device(), layout_),

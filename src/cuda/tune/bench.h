@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "cuda/generate/context.h"
 #include "cuda/runtime/program.h"
 
 namespace kiln::cuda {
@@ -14,7 +15,7 @@ class Sampler {
   explicit Sampler(Library& library);
   static Kernel kernel();
 
-  const Device& device() const { return device_; }
+  const Gpu& device() const { return device_; }
   Stream& stream() { return stream_; }
   void fill(CUdeviceptr address, const Buffer& buffer);
   // The relative L2 error, over the elements of `expected` that no longer hold the noise.
@@ -23,7 +24,7 @@ class Sampler {
  private:
   void launch(CUdeviceptr address, CUdeviceptr expected, const Buffer& buffer);
 
-  const Device& device_;
+  const Gpu& device_;
   Stream stream_;
   std::shared_ptr<const Module> module_;
   Memory sums_;
@@ -33,7 +34,7 @@ class Sampler {
 class StepBench {
  public:
   // `reference` does the work of `step` in a way that can be trusted. It may leave out some results.
-  StepBench(Sampler& sampler, const Context& context, const Plan& plan, const Step& step, std::span<const LoadedStep> reference);
+  StepBench(Sampler& sampler, const KernelContext& context, const Plan& plan, const Step& step, std::span<const LoadedStep> reference);
 
   // As one of many in a row, which is how steps run in a plan. `guess` is in microseconds.
   double microseconds(const LoadedStep& step, double guess);
@@ -56,7 +57,7 @@ class StepBench {
 // A whole plan, with noise for its inputs.
 class PlanBench {
  public:
-  PlanBench(Sampler& sampler, const Context& context, const Plan& plan, Concurrency concurrency);
+  PlanBench(Sampler& sampler, const KernelContext& context, const Plan& plan, Concurrency concurrency);
   double microseconds(std::vector<const LoadedStep*> steps);
 
  private:

@@ -29,7 +29,7 @@ void GeneralKernels::keep(std::span<const Kernel> kernels, const std::vector<std
   variants_.insert(variants.begin(), variants.end());
 }
 
-void GeneralKernels::prepare(const Context& context, const Graph& graph, const ProgressCallback& progress) {
+void GeneralKernels::prepare(const KernelContext& context, const Graph& graph, const ProgressCallback& progress) {
   std::vector<Kernel> kernels;
   std::vector<std::string> variants;
   const Plan plan = base_plan(context, graph);
@@ -43,7 +43,7 @@ void GeneralKernels::prepare(const Context& context, const Graph& graph, const P
   keep(kernels, variants, progress);
 }
 
-Selection GeneralKernels::select(const Context& context, const Graph& graph, const ProgressCallback& progress) {
+Selection GeneralKernels::select(const KernelContext& context, const Graph& graph, const ProgressCallback& progress) {
   std::vector<std::string> variants;
   Selection selection = cuda::select(context, graph, [&](const std::vector<Tactic>& tactics) -> const Tactic& {
     std::set<std::string_view> tried;

@@ -16,9 +16,9 @@ class GeneralKernels {
   GeneralKernels(Library& library, const SectionReader* saved);
 
   // Compiles enough for graphs like this one at any size.
-  void prepare(const Context& context, const Graph& graph, const ProgressCallback& progress);
+  void prepare(const KernelContext& context, const Graph& graph, const ProgressCallback& progress);
   // For each step, the cheapest kernel at hand, or else the cheapest of all, which is then compiled and kept.
-  Selection select(const Context& context, const Graph& graph, const ProgressCallback& progress);
+  Selection select(const KernelContext& context, const Graph& graph, const ProgressCallback& progress);
 
   // Returns the keys of the kernels, for the library to write.
   std::vector<std::string> save(SectionWriter& writer) const;

@@ -9,7 +9,7 @@ void Selection::add(const Tactic& tactic) {
   tactics.push_back(tactic.name());
 }
 
-Plan base_plan(const Context& context, const Graph& graph) {
+Plan base_plan(const KernelContext& context, const Graph& graph) {
   Plan plan = make_plan(graph, [&](const Node& node) { return context.arithmetic(graph, node) == Arithmetic::kFloat16; });
   std::vector<Merge> siblings = offer_siblings(plan, [&](const Step& step) { return can_join_siblings({context, plan, step}); });
   std::erase_if(siblings, [&](const Merge& merge) { return gemm_tactics({context, plan, merge.step}).empty(); });
@@ -30,7 +30,7 @@ std::vector<std::size_t> merge_best_chains(Plan& plan, const std::vector<Merge>&
   return result;
 }
 
-Selection select(const Context& context, const Graph& graph, const TacticChooser& choose, const ChainRater& gain) {
+Selection select(const KernelContext& context, const Graph& graph, const TacticChooser& choose, const ChainRater& gain) {
   const Plan base = base_plan(context, graph);
   const std::vector<Merge> chains = gain ? offer_chains(base, kMaxChainLength) : std::vector<Merge>{};
   std::vector<Tactic> picks;
@@ -53,7 +53,7 @@ Selection select(const Context& context, const Graph& graph, const TacticChooser
   return selection;
 }
 
-Selection select_by_cost(const Context& context, const Graph& graph) {
+Selection select_by_cost(const KernelContext& context, const Graph& graph) {
   const auto cheapest = [](const std::vector<Tactic>& tactics) -> const Tactic& { return tactics.front(); };
   return select(context, graph, cheapest, [](const Tactic& chain, const std::vector<const Tactic*>& members) {
     double gain = -chain.cost;

@@ -23,15 +23,15 @@ struct Selection {
 inline constexpr std::size_t kMaxChainLength = 4;
 
 // With siblings merged, since that always pays.
-Plan base_plan(const Context& context, const Graph& graph);
+Plan base_plan(const KernelContext& context, const Graph& graph);
 
 // `choose` picks one of a step's tactics, which come cheapest first. `gain` rates a chain, given its tactics and its
 // members'; without it, there are none.
 using TacticChooser = std::function<const Tactic&(const std::vector<Tactic>&)>;
 using ChainRater = std::function<double(const Tactic& chain, const std::vector<const Tactic*>& members)>;
-Selection select(const Context& context, const Graph& graph, const TacticChooser& choose, const ChainRater& gain = {});
+Selection select(const KernelContext& context, const Graph& graph, const TacticChooser& choose, const ChainRater& gain = {});
 
-Selection select_by_cost(const Context& context, const Graph& graph);
+Selection select_by_cost(const KernelContext& context, const Graph& graph);
 
 // Rewrites `plan` with the chains that gain the most. Returns, for each of its new steps, an index into the old steps
 // followed by `chains`.

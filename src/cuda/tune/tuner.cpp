@@ -1,6 +1,6 @@
 #include "cuda/tune/tuner.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <chrono>
@@ -70,7 +70,7 @@ struct Contest {
 
 class Tuner {
  public:
-  Tuner(const Context& context, const Graph& graph, Library& library, const CompileOptions& options)
+  Tuner(const KernelContext& context, const Graph& graph, Library& library, const CompileOptions& options)
       : context_(context),
         library_(library),
         progress_(options.progress),
@@ -131,7 +131,7 @@ class Tuner {
       if (++settings[tactic.variant] <= effort_.settings) contest.tactics.push_back(tactic);
     }
     // The last on the list is what is left if all the others are rejected.
-    const auto loop = std::ranges::find_if(all, [](const Tactic& tactic) { return tactic.variant.starts_with("loop"); });
+    const auto loop = std::ranges::find(all, kLoopFamily, &Tactic::family);
     contest.timed = contest.tactics.size();
     if (loop != all.end()) contest.tactics.push_back(*loop);
     const Launch first = contest.tactics.front().generate().launch;
@@ -279,7 +279,7 @@ class Tuner {
   static constexpr double kLongestRefinedPlan = 3000;
   static constexpr double kLeastGain = 5e-4;
 
-  const Context& context_;
+  const KernelContext& context_;
   Library& library_;
   const ProgressCallback& progress_;
   const Effort effort_;
@@ -293,7 +293,7 @@ class Tuner {
 
 }  // namespace
 
-Tuned select_by_timing(const Context& context, const Graph& graph, Library& library, const CompileOptions& options) {
+Tuned select_by_timing(const KernelContext& context, const Graph& graph, Library& library, const CompileOptions& options) {
   return Tuner(context, graph, library, options).run();
 }
 

@@ -1,0 +1,1 @@
+kiln_test(cuda DEPS cuda)

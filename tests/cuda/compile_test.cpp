@@ -1,0 +1,127 @@
+// Generated kernels compile. That needs NVRTC but no GPU; tests/gpu checks what they compute.
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "cuda/runtime/compiler.h"
+#include "cuda/tune/bench.h"
+#include "cuda/tune/selection.h"
+#include "support/parallel.h"
+#include "tests/support/cases.h"
+#include "tests/support/run.h"
+
+namespace kiln::cuda {
+namespace {
+
+constexpr Target kTuring{75, 40, 65536, 65536};
+constexpr Target kAmpere{80, 108, 166912, 167936};
+
+class Sources {
+ public:
+  void add(const std::string& label, const Kernel& kernel, const Target& target) {
+    EXPECT_LE(kernel.launch.shared_bytes, target.shared_bytes_per_block) << label;
+    if (seen_.emplace(kernel.launch.kernel, target.arch).second) jobs_.push_back({label, kernel.source, target});
+  }
+
+  void expect_all_compile(CodeForm form) const {
+    ASSERT_FALSE(jobs_.empty());
+    parallel_for(jobs_.size(), 0, [&](std::size_t i) {
+      EXPECT_NO_THROW(compile_kernel(jobs_[i].source, jobs_[i].target, form)) << jobs_[i].label;
+    });
+  }
+
+ private:
+  struct Job {
+    std::string label;
+    std::string source;
+    Target target;
+  };
+  std::set<std::pair<std::string, int>> seen_;
+  std::vector<Job> jobs_;
+};
+
+Graph specialised(const test::Sample& sample) { return test::specialised_for(sample.graph, sample.inputs); }
+
+TEST(Compile, EveryCaseHasKernels) {
+  const ConstantFacts constants;
+  Sources sources;
+  bool general = false;
+  for (const test::Case& example : test::all_cases()) {
+    const KernelContext context{{}, Precision::kFp16, general = !general, &constants};
+    const Graph graph = specialised(example.sample());
+    for (const Kernel& kernel : select_by_cost(context, graph).kernels) sources.add(example.name, kernel, {});
+  }
+  sources.expect_all_compile(CodeForm::kPtx);
+}
+
+TEST(Compile, EveryFamilyForEveryGeneration) {
+  test::Sketch sketch(1);
+  Value x = apply(Fn::kMish, {sketch.conv(sketch.input({1, 20, 20, 3}), {.filters = 32, .size = {3}})});
+  x = test::pool(op::Pool::Kind::kMax, sketch.conv(x, {.filters = 128, .size = {3}}), {.size = {2}, .strides = {2}, .before = {0}});
+  x = x + sketch.conv(x, {.size = {3}});
+  x = sketch.conv(sketch.conv(sketch.conv(x, {.filters = 256}), {.size = {3}, .groups = test::kDepthwise}), {.filters = 32});
+  sketch.output(sketch.conv_transpose(x, {.filters = 16, .size = {3}, .strides = {2}}));
+  const Graph graph = specialised(sketch.finish());
+
+  const ConstantFacts constants;
+  Sources sources;
+  sources.add("samples", Sampler::kernel(), {});
+  std::map<int, std::set<std::string>> families;
+  for (const Target& target : {Target{}, kAmpere, kTuring}) {
+    for (const Precision precision : {Precision::kFp16, Precision::kFp32, Precision::kStrictFp32}) {
+      const KernelContext context{target, precision, false, &constants};
+      const Plan plan = base_plan(context, graph);
+      std::vector<Step> steps = plan.steps;
+      for (const Merge& chain : offer_chains(plan, kMaxChainLength)) steps.push_back(chain.step);
+      std::set<std::string> done;
+      for (const Step& step : steps) {
+        for (const Tactic& tactic : tactics_for({context, plan, step})) {
+          families[target.arch].insert(tactic.family);
+          if (done.insert(tactic.family).second) sources.add(tactic.name(), tactic.generate(), target);
+        }
+      }
+    }
+  }
+  sources.expect_all_compile(CodeForm::kCubin);
+  for (const char* family : {"wgmma im2col", "wgmma im2col split", "wgmma patch", "wgmma gathered", "mma im2col", "fma patch", "loop"}) {
+    EXPECT_TRUE(families[90].contains(family)) << family;
+  }
+  EXPECT_TRUE(families[75].contains("mma gathered"));
+}
+
+std::set<std::string> general_kernels(const Graph& graph, const Shape& input, bool only_safe_ones) {
+  const ConstantFacts constants;
+  const KernelContext context{{}, Precision::kFp16, true, &constants};
+  const Graph fixed = test::specialised_for(graph, std::array{Tensor({DType::kFloat32, input})});
+  const Plan plan = base_plan(context, fixed);
+  std::set<std::string> keys;
+  for (const Step& step : plan.steps) {
+    for (const Tactic& tactic : tactics_for({context, plan, step})) {
+      if (only_safe_ones && !tactic.fits_any_size) continue;
+      keys.insert(tactic.generate().launch.kernel);
+      if (only_safe_ones) break;
+    }
+  }
+  return keys;
+}
+
+TEST(Generate, GeneralKernelsDoNotDependOnSizes) {
+  test::Sketch sketch(2);
+  const Value image = input(sketch.graph(), "image", {DType::kFloat32, {kUnknown, kUnknown, kUnknown, 3}});
+  const Value skip = sketch.conv(image, {.filters = 12, .size = {3}});
+  Value x = test::pool(op::Pool::Kind::kMax, skip, {.size = {2}, .strides = {2}});
+  x = sketch.conv(x, {.filters = 32, .size = {3}, .strides = {1}});
+  x = concat({sketch.conv_transpose(x, {.filters = 12, .size = {3}, .strides = {2}}), skip}, 3);
+  sketch.output(softmax(sketch.conv(x, {.filters = 5, .size = {3}, .strides = {2}}), 3));
+  const Graph graph = sketch.finish().graph;
+
+  const std::set<std::string> prepared = general_kernels(graph, {1, 64, 64, 3}, true);
+  for (const Shape& shape : {Shape{1, 2, 2, 3}, Shape{7, 30, 418, 3}}) {
+    EXPECT_TRUE(std::ranges::includes(general_kernels(graph, shape, false), prepared)) << to_string(shape);
+  }
+}
+
+}  // namespace
+}  // namespace kiln::cuda

@@ -1,0 +1,1 @@
+kiln_test(gpu DEPS cuda engine)

@@ -1,0 +1,97 @@
+// Every kernel family against the reference evaluator.
+#include "support/hash.h"
+#include "tests/gpu/fixture.h"
+#include "tests/support/cases.h"
+#include "tests/support/run.h"
+
+namespace kiln::cuda {
+namespace {
+
+constexpr std::array kPrecisions{Precision::kFp16, Precision::kFp32, Precision::kStrictFp32};
+
+// --gtest_random_seed=N draws other tactics and networks.
+std::uint64_t seed_for(std::string_view name, int round) {
+  return hash_bytes(std::as_bytes(std::span(name))) + round + 1000ULL * GTEST_FLAG_GET(random_seed);
+}
+
+testing::AssertionResult is_right(Backend& backend, const test::Sample& sample, Precision precision, bool general = false,
+                                  bool separate_tensors = true) {
+  const CompileOptions options{.mode = general ? CompileOptions::Mode::kGeneral : CompileOptions::Mode::kTuned,
+                               .precision = precision,
+                               .separate_tensors = separate_tensors};
+  return test::matches_reference(backend, sample, options, tolerance_of(precision))
+         << "precision " << static_cast<int>(precision) << (general ? ", general" : "");
+}
+
+class CaseTest : public GpuTest, public testing::WithParamInterface<test::Case> {};
+
+using ImageCase = CaseTest;
+TEST_P(ImageCase, MatchesReference) {
+  const test::Sample sample = GetParam().sample();
+  int round = 0;
+  for (const Precision precision : {Precision::kFp16, Precision::kFp16, Precision::kFp32, Precision::kStrictFp32}) {
+    RandomBackend backend(seed_for(GetParam().name, ++round));
+    EXPECT_TRUE(is_right(backend, sample, precision, round == 2));
+  }
+}
+INSTANTIATE_TEST_SUITE_P(All, ImageCase, testing::ValuesIn(test::image_cases()), testing::PrintToStringParamName());
+
+using TensorCase = CaseTest;
+TEST_P(TensorCase, MatchesReference) {
+  const std::uint64_t seed = seed_for(GetParam().name, 0);
+  RandomBackend backend(seed);
+  EXPECT_TRUE(is_right(backend, GetParam().sample(), Precision::kStrictFp32, seed % 2 == 0));
+}
+INSTANTIATE_TEST_SUITE_P(All, TensorCase, testing::ValuesIn(test::tensor_cases()), testing::PrintToStringParamName());
+
+using OutOfRange = CaseTest;
+TEST_P(OutOfRange, IsReported) {
+  RandomBackend backend(seed_for(GetParam().name, 0));
+  const test::Sample sample = GetParam().sample();
+  const std::optional<Fault> fault = test::run_on(backend, sample.graph, sample.inputs, {.separate_tensors = true}).fault;
+  ASSERT_TRUE(fault);
+  EXPECT_EQ(fault->kind, Fault::Kind::kIndexOutOfRange);
+}
+INSTANTIATE_TEST_SUITE_P(All, OutOfRange, testing::ValuesIn(test::out_of_range_cases()), testing::PrintToStringParamName());
+
+class SeededTest : public GpuTest, public testing::WithParamInterface<int> {
+ protected:
+  static std::uint64_t seed() { return seed_for(testing::UnitTest::GetInstance()->current_test_info()->test_suite_name(), GetParam()); }
+};
+
+using RandomNetwork = SeededTest;
+TEST_P(RandomNetwork, MatchesReference) {
+  RandomBackend backend(seed());
+  const Precision precision = kPrecisions.at(std::max(GetParam() % 5 - 2, 0));
+  EXPECT_TRUE(is_right(backend, test::random_network(seed()), precision, false, GetParam() % 2 == 0));
+}
+INSTANTIATE_TEST_SUITE_P(Seeds, RandomNetwork, testing::Range(0, 32));
+
+// Deep and large enough that rings wrap, blocks walk over several tiles, and sums are split.
+using WideLayers = SeededTest;
+TEST_P(WideLayers, MatchReference) {
+  test::Sketch sketch(seed());
+  test::Random& random = sketch.random;
+  const bool is_deep = GetParam() % 2 == 0;
+  const std::int64_t channels = is_deep ? random.pick({160, 256, 384}) : random.pick({16, 32, 48, 64});
+  const std::int64_t size = is_deep ? random.between(5, 14) : random.between(90, 130);
+  const Value x = sketch.conv(sketch.input({random.between(1, 3), size, size + 3, 8}), {.filters = channels});
+  const Value y = x + apply(Fn::kMish, {sketch.conv(x, {.size = {is_deep ? 3 : 2}})});
+  const Value pooled = test::pool(op::Pool::Kind::kMax, y, {.size = {2}, .strides = {2}, .before = {0}});
+  sketch.output(sketch.conv(pooled, {.filters = random.pick({24, 255, 128})}));
+  RandomBackend backend(seed());
+  EXPECT_TRUE(is_right(backend, sketch.finish(), GetParam() % 8 < 6 ? Precision::kFp16 : Precision::kFp32));
+}
+INSTANTIATE_TEST_SUITE_P(Seeds, WideLayers, testing::Range(0, 24));
+
+using OlderGpu = SeededTest;
+TEST_P(OlderGpu, MatchesReference) {
+  const Target target = GetParam() % 2 == 0 ? Target{75, 40, 65536, 65536} : Target{80, 108, 166912, 167936};
+  if (Gpu::get(0).target().arch < target.arch) GTEST_SKIP() << "this GPU is older still";
+  RandomBackend backend(seed(), target);
+  EXPECT_TRUE(is_right(backend, test::random_network(seed(), 4), kPrecisions.at(GetParam() / 2 % 2)));
+}
+INSTANTIATE_TEST_SUITE_P(Seeds, OlderGpu, testing::Range(0, 8));
+
+}  // namespace
+}  // namespace kiln::cuda
