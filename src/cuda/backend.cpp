@@ -66,7 +66,8 @@ std::shared_ptr<const Program> CudaBackend::restore(std::span<const std::byte> s
 
 bool gpu_present() {
   // The kernel module's device, or the one through which WSL lends a GPU.
-  const bool has_device_file = access("/dev/nvidiactl", F_OK) == 0 || access("/usr/lib/wsl/lib/libcuda.so.1", F_OK) == 0;
+  const bool has_device_file =
+      access("/dev/nvidiactl", F_OK) == 0 || access("/usr/lib/wsl/lib/libcuda.so.1", F_OK) == 0;
   return has_device_file && !driver_sees_no_device();
 }
 

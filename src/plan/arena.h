@@ -14,7 +14,9 @@ class HappensBefore {
   explicit HappensBefore(const std::vector<std::vector<int>>& waits);
   static HappensBefore in_sequence() { return {}; }
 
-  bool operator()(int earlier, int later) const { return earlier < later && (ancestors_.empty() || ancestors_[later][earlier]); }
+  bool operator()(int earlier, int later) const {
+    return earlier < later && (ancestors_.empty() || ancestors_[later][earlier]);
+  }
 
  private:
   HappensBefore() = default;

@@ -30,9 +30,8 @@ bool continues_from(const Plan& plan, const Step& step, ValueId value, const std
   const Node* main = main_of(plan, step);
   if (main == nullptr || !main->is<op::Conv, op::Pool>() || main->inputs[0] != value) return false;
   const Stage& stage = step.stages.front();
-  return std::ranges::none_of(readers, [&](NodeId reader) {
-    return reader != *stage.main && std::ranges::binary_search(stage.nodes, reader);
-  });
+  return std::ranges::none_of(
+      readers, [&](NodeId reader) { return reader != *stage.main && std::ranges::binary_search(stage.nodes, reader); });
 }
 
 }  // namespace

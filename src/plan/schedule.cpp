@@ -35,9 +35,8 @@ Schedule schedule(const Plan& plan, Concurrency concurrency) {
     order = HappensBefore(result.waits);
     for (std::vector<int>& waits : result.waits) {
       const std::vector<int> all = waits;
-      std::erase_if(waits, [&](int wait) {
-        return std::ranges::any_of(all, [&](int other) { return order(wait, other); });
-      });
+      std::erase_if(waits,
+                    [&](int wait) { return std::ranges::any_of(all, [&](int other) { return order(wait, other); }); });
     }
   } else {
     result.waits.resize(count);

@@ -59,9 +59,11 @@ TEST(Compile, EveryCaseHasKernels) {
 TEST(Compile, EveryFamilyForEveryGeneration) {
   test::Sketch sketch(1);
   Value x = apply(Fn::kMish, {sketch.conv(sketch.input({1, 20, 20, 3}), {.filters = 32, .size = {3}})});
-  x = test::pool(op::Pool::Kind::kMax, sketch.conv(x, {.filters = 128, .size = {3}}), {.size = {2}, .strides = {2}, .before = {0}});
+  x = test::pool(op::Pool::Kind::kMax, sketch.conv(x, {.filters = 128, .size = {3}}),
+                 {.size = {2}, .strides = {2}, .before = {0}});
   x = x + sketch.conv(x, {.size = {3}});
-  x = sketch.conv(sketch.conv(sketch.conv(x, {.filters = 256}), {.size = {3}, .groups = test::kDepthwise}), {.filters = 32});
+  x = sketch.conv(sketch.conv(sketch.conv(x, {.filters = 256}), {.size = {3}, .groups = test::kDepthwise}),
+                  {.filters = 32});
   sketch.output(sketch.conv_transpose(x, {.filters = 16, .size = {3}, .strides = {2}}));
   const Graph graph = specialised(sketch.finish());
 
@@ -85,7 +87,8 @@ TEST(Compile, EveryFamilyForEveryGeneration) {
     }
   }
   sources.expect_all_compile(CodeForm::kCubin);
-  for (const char* family : {"wgmma im2col", "wgmma im2col split", "wgmma patch", "wgmma gathered", "mma im2col", "fma patch", "loop"}) {
+  for (const char* family :
+       {"wgmma im2col", "wgmma im2col split", "wgmma patch", "wgmma gathered", "mma im2col", "fma im2col", "loop"}) {
     EXPECT_TRUE(families[90].contains(family)) << family;
   }
   EXPECT_TRUE(families[75].contains("mma gathered"));

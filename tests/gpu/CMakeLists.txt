@@ -1,1 +1,2 @@
 kiln_test(gpu DEPS cuda engine)
+target_sources(kiln_gpu_tests PRIVATE ../engine/fixtures.cpp)

@@ -14,8 +14,8 @@ std::uint64_t seed_for(std::string_view name, int round) {
   return hash_bytes(std::as_bytes(std::span(name))) + round + 1000ULL * GTEST_FLAG_GET(random_seed);
 }
 
-testing::AssertionResult is_right(Backend& backend, const test::Sample& sample, Precision precision, bool general = false,
-                                  bool separate_tensors = true) {
+testing::AssertionResult is_right(Backend& backend, const test::Sample& sample, Precision precision,
+                                  bool general = false, bool separate_tensors = true) {
   const CompileOptions options{.mode = general ? CompileOptions::Mode::kGeneral : CompileOptions::Mode::kTuned,
                                .precision = precision,
                                .separate_tensors = separate_tensors};
@@ -48,15 +48,19 @@ using OutOfRange = CaseTest;
 TEST_P(OutOfRange, IsReported) {
   RandomBackend backend(seed_for(GetParam().name, 0));
   const test::Sample sample = GetParam().sample();
-  const std::optional<Fault> fault = test::run_on(backend, sample.graph, sample.inputs, {.separate_tensors = true}).fault;
+  const std::optional<Fault> fault =
+      test::run_on(backend, sample.graph, sample.inputs, {.separate_tensors = true}).fault;
   ASSERT_TRUE(fault);
   EXPECT_EQ(fault->kind, Fault::Kind::kIndexOutOfRange);
 }
-INSTANTIATE_TEST_SUITE_P(All, OutOfRange, testing::ValuesIn(test::out_of_range_cases()), testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(All, OutOfRange, testing::ValuesIn(test::out_of_range_cases()),
+                         testing::PrintToStringParamName());
 
 class SeededTest : public GpuTest, public testing::WithParamInterface<int> {
  protected:
-  static std::uint64_t seed() { return seed_for(testing::UnitTest::GetInstance()->current_test_info()->test_suite_name(), GetParam()); }
+  static std::uint64_t seed() {
+    return seed_for(testing::UnitTest::GetInstance()->current_test_info()->test_suite_name(), GetParam());
+  }
 };
 
 using RandomNetwork = SeededTest;

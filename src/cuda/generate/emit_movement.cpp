@@ -8,14 +8,18 @@
 namespace kiln::cuda {
 namespace {
 
-Position part_of(const Position& at, std::size_t begin, std::size_t end) { return {at.begin() + begin, at.begin() + end}; }
+Position part_of(const Position& at, std::size_t begin, std::size_t end) {
+  return {at.begin() + begin, at.begin() + end};
+}
 
 }  // namespace
 
 // Whether adjacent cells of the result's last axis come from adjacent, aligned cells of an operand's.
 bool Emitter::moves_packs(const Node& node, int width) const {
   const int last = graph_.type(node.output()).rank() - 1;
-  const auto ends_in_packs = [&](ValueId id) { return !graph_.shape(id).empty() && graph_.shape(id).back() % width == 0; };
+  const auto ends_in_packs = [&](ValueId id) {
+    return !graph_.shape(id).empty() && graph_.shape(id).back() % width == 0;
+  };
   const ValueId x = node.inputs[0];
   if (node.is<op::Reshape>()) return ends_in_packs(x);
   if (const auto* transpose = node.as<op::Transpose>()) return transpose->permutation.back() == last;
@@ -25,7 +29,8 @@ bool Emitter::moves_packs(const Node& node, int width) const {
   }
   if (node.is<op::Concat>()) return std::ranges::all_of(node.inputs, ends_in_packs);
   if (node.is<op::Pad>()) {
-    return to_ints(*graph_.constant(node.inputs[1])).back() == 0 && to_ints(*graph_.constant(node.inputs[2])).back() == 0;
+    return to_ints(*graph_.constant(node.inputs[1])).back() == 0 &&
+           to_ints(*graph_.constant(node.inputs[2])).back() == 0;
   }
   if (const auto* iota = node.as<op::Iota>()) return iota->axis != last;
   if (const auto* gather = node.as<op::Gather>()) return gather->axis != graph_.type(x).rank() - 1;
@@ -111,8 +116,8 @@ Lanes Emitter::pad(const Node& node, const Position& at, int width) {
   std::string is_inside = "true";
   for (std::size_t axis = 0; axis < at.size() - (width > 1 ? 1 : 0); ++axis) {
     const std::string amount = out_.size(before[axis]);
-    from[axis] = out_.let("Index", "scalar::pad_source<Index>({}, {} - {}, {})", static_cast<int>(node.as<op::Pad>()->mode),
-                          at[axis], amount, out_.size(shape[axis]));
+    from[axis] = out_.let("Index", "scalar::pad_source<Index>({}, {} - {}, {})",
+                          static_cast<int>(node.as<op::Pad>()->mode), at[axis], amount, out_.size(shape[axis]));
     is_inside += fmt::format(" && {} >= 0", from[axis]);
   }
   const std::string result = out_.fresh();
@@ -171,7 +176,8 @@ Lanes Emitter::resize(const Node& node, const Position& at, int width) {
         resize_axis(resize.grid, type.shape[axis], graph_.shape(node.output())[axis], static_cast<float>(scales[i]));
     const std::array numbers{out_.number(map.scale), out_.number(map.offset), out_.number(map.divisor)};
     // Not fused into one rounding, so that it lands where the host's arithmetic does.
-    const std::string place = out_.let("double", "(__dmul_rn({}, {}) + {}) / {}", at[axis], numbers[0], numbers[1], numbers[2]);
+    const std::string place =
+        out_.let("double", "(__dmul_rn({}, {}) + {}) / {}", at[axis], numbers[0], numbers[1], numbers[2]);
     const std::string extent = out_.size(type.shape[axis]);
     if (!blends) {
       from[axis] = out_.let("Index", "clamp_index(scalar::nearest_index<Index>({}, {}), {})",

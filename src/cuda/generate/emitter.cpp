@@ -108,7 +108,8 @@ Lanes Emitter::read(ValueId id, const Position& at, int width) {
     const std::string number = count == 0 ? "" : out_.number(*constant);
     return {out_.let("auto", "Pack<{}, 1>{{{}}}", computed_name(type.dtype), number), 1};
   }
-  if (constant == nullptr) return {out_.let("auto", "widen({})", load(out_.plan().view(id), type.shape, at, width)), width};
+  if (constant == nullptr)
+    return {out_.let("auto", "widen({})", load(out_.plan().view(id), type.shape, at, width)), width};
   const std::string pointer = out_.pointer(plain_weights(out_.context(), *constant), stored_name(type.dtype));
   const View dense{.strides = dense_strides(type.shape)};
   return {out_.let("auto", "widen({})", load_from(pointer, dense, type.dtype, type.shape, at, width)), width};

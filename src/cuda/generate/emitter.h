@@ -41,7 +41,7 @@ class Emitter {
   std::string load(const View& view, const Shape& shape, const Position& at, int width);
 
   Position unravel(const std::string& index, const Shape& shape);
-  std::string declare(std::string_view type, int width);                           // An uninitialised Pack.
+  std::string declare(std::string_view type, int width);                          // An uninitialised Pack.
   Lanes lane_wise(std::string_view type, int width, const std::string& formula);  // The formula reads lane `e`.
   // The position in x that a row of op::GatherNd's or op::ScatterNd's indices names.
   Position indexed_position(const Node& node, const Position& row);

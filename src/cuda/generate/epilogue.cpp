@@ -10,7 +10,9 @@ std::vector<ValueId> side_operands(const Plan& plan, const Stage& stage, int wid
   const Graph& graph = *plan.graph;
   std::vector<ValueId> derived{graph.node(*stage.main).output()};
   std::vector<ValueId> sides;
-  const auto is_in = [](const std::vector<ValueId>& list, ValueId value) { return std::ranges::count(list, value) > 0; };
+  const auto is_in = [](const std::vector<ValueId>& list, ValueId value) {
+    return std::ranges::count(list, value) > 0;
+  };
   for (const NodeId id : stage.nodes) {
     const Node& node = graph.node(id);
     if (std::ranges::none_of(node.inputs, [&](ValueId operand) { return is_in(derived, operand); })) continue;
@@ -18,7 +20,8 @@ std::vector<ValueId> side_operands(const Plan& plan, const Stage& stage, int wid
     for (const ValueId operand : node.inputs) {
       const auto& view = plan.views[operand];
       if (view && !is_in(derived, operand) && !is_in(sides, operand) &&
-          graph.shape(operand) == graph.shape(node.output()) && is_vectorisable(*view, plan.stored_type(*view), width)) {
+          graph.shape(operand) == graph.shape(node.output()) &&
+          is_vectorisable(*view, plan.stored_type(*view), width)) {
         sides.push_back(operand);
       }
     }
@@ -36,7 +39,8 @@ void write_fetch(KernelWriter& out, const Stage& stage, const std::vector<ValueI
   out.open("static Side fetch(const Params& p, const Cell& at)");
   Emitter emitter(out, stage);
   std::string loads;
-  for (const ValueId side : sides) loads += emitter.load(plan.view(side), out.graph().shape(side), cell_position(), width) + ", ";
+  for (const ValueId side : sides)
+    loads += emitter.load(plan.view(side), out.graph().shape(side), cell_position(), width) + ", ";
   out.line("return {{{}}};", loads);
   out.close();
 }

@@ -71,7 +71,8 @@ class FormulaWriter {
     const bool unrolls = !out_.context().general && rounds <= kMaxUnrolledTerms;
     const std::string depth = out_.size(depth_);
     const std::string round = out_.fresh();
-    out_.open(R"(_Pragma("unroll{0}") for (Index {1} = 0; {1} < {2}; {1} += {3}))", unrolls ? "" : " 4", round, depth, parts_);
+    out_.open(R"(_Pragma("unroll{0}") for (Index {1} = 0; {1} < {2}; {1} += {3}))", unrolls ? "" : " 4", round, depth,
+              parts_);
     const Term term = write_term(out_.let("Index", "min(Index({} + part), {} - 1)", round, depth));
     const std::string counts = out_.let("bool", "{} + part < {} && {}", round, depth, term.counts);
     out_.open(R"(_Pragma("unroll") for (int e = 0; e < {}; ++e))", how.width);
@@ -80,8 +81,9 @@ class FormulaWriter {
     out_.close();
     out_.close();
     if (parts_ == 1) return totals;
-    return emit_.lane_wise(how.type, how.width,
-                           fmt::format("across<{}>({}[e], [](auto a, auto b) {{ return {}(a, b); }})", parts_, totals.name, how.combine));
+    return emit_.lane_wise(
+        how.type, how.width,
+        fmt::format("across<{}>({}[e], [](auto a, auto b) {{ return {}(a, b); }})", parts_, totals.name, how.combine));
   }
 
   Fold sum(std::string_view type) const { return {type, "0", "scalar::add", width_}; }
@@ -89,7 +91,9 @@ class FormulaWriter {
   Fold maximum() const { return {type_, fmt::format("scalar::lowest<{}>()", type_), "scalar::max", width_}; }
   Fold minimum() const { return {type_, fmt::format("scalar::highest<{}>()", type_), "scalar::min", width_}; }
   // Integers are averaged in 64 bits, so that the sum does not wrap.
-  std::string_view mean_type() const { return is_float(input_.dtype) ? type_ : input_.dtype == DType::kUInt64 ? "u64" : "i64"; }
+  std::string_view mean_type() const {
+    return is_float(input_.dtype) ? type_ : input_.dtype == DType::kUInt64 ? "u64" : "i64";
+  }
 
   static Term combined(const Fold& how, const Lanes& x, std::string counts = "true") {
     return {fmt::format("{}<{}>(total, {}[e])", how.combine, how.type, x.name), std::move(counts)};
@@ -160,7 +164,8 @@ class FormulaWriter {
   }
 
   Lanes depthwise() {
-    const std::string weights = out_.pointer(depthwise_weights(out_.context(), *graph_.constant(node_.inputs[1])), "float");
+    const std::string weights =
+        out_.pointer(depthwise_weights(out_.context(), *graph_.constant(node_.inputs[1])), "float");
     return fold(sum(type_), [&](const std::string& index) {
       const Tap tap = window_tap(emit_.unravel(index, window_of(node_).size));
       const Lanes x = x_at(tap.at);
@@ -173,7 +178,8 @@ class FormulaWriter {
   // One output channel. The lanes run along the input channels instead.
   Lanes convolved() {
     const Shape& filter = graph_.shape(node_.inputs[1]);
-    const std::int64_t groups = std::max<std::int64_t>(input_.shape.back() / std::max<std::int64_t>(filter.back(), 1), 1);
+    const std::int64_t groups =
+        std::max<std::int64_t>(input_.shape.back() / std::max<std::int64_t>(filter.back(), 1), 1);
     const int dot = power_of_two_in(filter.back(), kMaxDotWidth);
     Shape terms(filter.begin() + 1, filter.end());
     terms.back() /= dot;
@@ -181,7 +187,8 @@ class FormulaWriter {
       Position term = emit_.unravel(index, terms);
       term.back() = out_.let("Index", "{} * {}", term.back(), dot);
       Tap tap = window_tap(term);
-      tap.at.back() = out_.let("Index", "{} / {} * {} + {}", at_.back(), filter[0] / groups, filter.back(), term.back());
+      tap.at.back() =
+          out_.let("Index", "{} / {} * {} + {}", at_.back(), filter[0] / groups, filter.back(), term.back());
       term.insert(term.begin(), at_.back());
       const Lanes x = emit_.value(node_.inputs[0], tap.at, dot);
       return multiply_add(x, emit_.value(node_.inputs[1], term, dot), tap.inside);
@@ -250,11 +257,13 @@ class FormulaWriter {
       Position row = emit_.unravel(index, index_rows(graph_, node_));
       const Position target = emit_.indexed_position(node_, row);
       Term term;
-      for (std::size_t axis = 0; axis < target.size(); ++axis) term.counts += fmt::format(" && {} == {}", target[axis], at_[axis]);
+      for (std::size_t axis = 0; axis < target.size(); ++axis)
+        term.counts += fmt::format(" && {} == {}", target[axis], at_[axis]);
       row.insert(row.end(), at_.begin() + std::ssize(target), at_.end());
       term.next = emit_.value(node_.inputs[2], row, width_).name + "[e]";
       if (scatter.combine != op::ScatterNd::Combine::kReplace) {
-        term.next = fmt::format("scalar::{}(total, {})", kCombine.at(static_cast<std::size_t>(scatter.combine)), term.next);
+        term.next =
+            fmt::format("scalar::{}(total, {})", kCombine.at(static_cast<std::size_t>(scatter.combine)), term.next);
       }
       return term;
     });
@@ -297,8 +306,8 @@ bool is_depthwise(const Graph& graph, const Node& node) {
 
 WeightSource depthwise_weights(const KernelContext& context, const Tensor& weights) {
   const std::int64_t channels = weights.shape()[0];
-  return {fmt::format("{}-depthwise{}", context.constants->of(weights).digest, channels), weights.size() * sizeof(float),
-          [=](std::span<std::byte> into) {
+  return {fmt::format("{}-depthwise{}", context.constants->of(weights).digest, channels),
+          weights.size() * sizeof(float), [=](std::span<std::byte> into) {
             const Tensor rows = converted(weights, DType::kFloat32).reshaped({channels, weights.size() / channels});
             std::memcpy(into.data(), evaluate(op::Transpose{{1, 0}}, std::span(&rows, 1))[0].data(), into.size());
           }};

@@ -69,7 +69,8 @@ std::optional<GemmProblem> gemm_problem(const Task& task) {
   for (const Stage& stage : stages) {
     if (&stage == problem.pool) continue;
     const Node& head = graph.node(*stage.main);
-    if (graph.constant(head.inputs[2]) == nullptr || task.context.arithmetic(graph, head) != problem.arithmetic) return {};
+    if (graph.constant(head.inputs[2]) == nullptr || task.context.arithmetic(graph, head) != problem.arithmetic)
+      return {};
     problem.heads.push_back(&stage);
     problem.columns += graph.shape(head.output()).back() / problem.groups * problem.phases();
   }

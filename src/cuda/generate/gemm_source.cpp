@@ -29,8 +29,9 @@ class GemmWriter {
 
     const bool gathers = config_.loader == Loader::kGathered;
     gathers ? write_source() : write_rings();
-    Kernel kernel = out_.finish({gathers ? "gemm_gathered.cuh" : "gemm_tma.cuh", gathers ? "run_gathered_gemm" : "run_tma_gemm",
-                                 config_.threads(), config_.resident_blocks});
+    Kernel kernel =
+        out_.finish({gathers ? "gemm_gathered.cuh" : "gemm_tma.cuh", gathers ? "run_gathered_gemm" : "run_tma_gemm",
+                     config_.threads(), config_.resident_blocks});
     const GemmGeometry geometry(problem_, config_);
     Launch& launch = kernel.launch;
     launch.grid[0] = config_.row_blocks;
@@ -75,7 +76,8 @@ class GemmWriter {
 
   void write_sizes() {
     std::string sizes = out_.size(problem_.batch);
-    for (const auto member : {&GemmAxis::input, &GemmAxis::positions, &GemmAxis::before, &GemmAxis::output, &GemmAxis::crop}) {
+    for (const auto member :
+         {&GemmAxis::input, &GemmAxis::positions, &GemmAxis::before, &GemmAxis::output, &GemmAxis::crop}) {
       for (const GemmAxis* axis : {&problem_.y, &problem_.x}) sizes += ", " + out_.size(axis->*member);
     }
     out_.line("static GemmSizes sizes(const Params& p) {{ return {{{}}}; }}", sizes);
@@ -101,9 +103,12 @@ class GemmWriter {
 
   void write_epilogue() {
     const Stage& first = *problem_.heads.front();
-    const std::vector<ValueId> sides = problem_.heads.size() == 1 ? side_operands(task_.plan, first, width_) : std::vector<ValueId>{};
+    const std::vector<ValueId> sides =
+        problem_.heads.size() == 1 ? side_operands(task_.plan, first, width_) : std::vector<ValueId>{};
     write_fetch(out_, first, sides, width_);
-    out_.open("static auto finish(const Params& p, const Cell& at, Pack<float, kWidth> sums, const Side& side, Watch& watch)");
+    out_.open(
+        "static auto finish(const Params& p, const Cell& at, Pack<float, kWidth> sums, const Side& side, Watch& "
+        "watch)");
     std::int64_t start = 0;
     for (const Stage* head : problem_.heads) {
       const std::int64_t end = start + out_.graph().shape(head->results[0]).back();

@@ -75,7 +75,8 @@ class GemmSearch {
       config.loader = Loader::kIm2col;
       try_splits(config);
     }
-    if (problem_.taps() > 1 || problem_.pool != nullptr) {
+    // FMA is far from being limited by loads, and its code is too long to repeat for each tap.
+    if (config.math != Math::kFma && (problem_.taps() > 1 || problem_.pool != nullptr)) {
       config.loader = Loader::kPatch;
       config.patch_slabs_x = config.rows() == 256 ? 2 : 1;
       try_splits(config);
@@ -92,7 +93,9 @@ class GemmSearch {
     const std::int64_t row_bytes = problem_.layout.row_bytes;
     const bool is_patch = config.loader == Loader::kPatch;
     const std::int64_t steps = is_patch ? problem_.taps() : problem_.layout.steps;
-    std::int64_t count = is_patch ? kMaxWeightStageBytes / (config.columns * row_bytes) : row_bytes < 128 ? 192 / row_bytes : 1;
+    std::int64_t count = is_patch          ? kMaxWeightStageBytes / (config.columns * row_bytes)
+                         : row_bytes < 128 ? 192 / row_bytes
+                                           : 1;
     count = std::clamp<std::int64_t>(count, 1, steps);
     while (steps % count != 0) --count;
     return static_cast<int>(count);
@@ -155,7 +158,8 @@ class GemmSearch {
     const double area = config.rows() * config.columns;
     const auto row_bytes = static_cast<double>(problem_.layout.row_bytes);
 
-    const double slices = stages * config.stage_steps * static_cast<double>(problem_.depth_bytes()) / 32 * config.rows() / 64;
+    const double slices =
+        stages * config.stage_steps * static_cast<double>(problem_.depth_bytes()) / 32 * config.rows() / 64;
     const double slice_clocks = config.math == Math::kWgmma ? std::max(config.columns / 2.0, 16 + config.columns / 4.0)
                                 : config.math == Math::kMma ? 20 + config.columns * (config.slabs == 1 ? 1.1 : 0.9)
                                                             : 40 + config.columns * (config.slabs == 1 ? 9.0 : 6.0);
@@ -179,18 +183,22 @@ class GemmSearch {
   void offer(const GemmConfig& config, const GemmGeometry& geometry) {
     static constexpr std::array kMaths{"wgmma", "mma", "fma"};
     static constexpr std::array kLoaders{"gathered", "im2col", "patch"};
-    const std::string family = fmt::format("{} {}{}", kMaths.at(static_cast<std::size_t>(config.math)),
-                                           kLoaders.at(static_cast<std::size_t>(config.loader)), config.split > 1 ? " split" : "");
-    const std::string rows = config.loader == Loader::kPatch ? fmt::format("{}x{}", config.patch_height(), config.patch_width())
-                                                             : std::to_string(config.rows());
+    const std::string family =
+        fmt::format("{} {}{}", kMaths.at(static_cast<std::size_t>(config.math)),
+                    kLoaders.at(static_cast<std::size_t>(config.loader)), config.split > 1 ? " split" : "");
+    const std::string rows = config.loader == Loader::kPatch
+                                 ? fmt::format("{}x{}", config.patch_height(), config.patch_width())
+                                 : std::to_string(config.rows());
     Tactic tactic{.family = family,
                   .variant = fmt::format("{} {}x{}/{}", family, rows, config.columns, config.warpgroups),
                   .cost = cost_of(config, geometry),
-                  .generate = [task = task_, problem = shared_problem_, config] { return generate_gemm(task, *problem, config); }};
+                  .generate = [task = task_, problem = shared_problem_, config] {
+                    return generate_gemm(task, *problem, config);
+                  }};
     if (config.loader != Loader::kGathered) {
-      tactic.settings = fmt::format("{}rings {}+{} blocks {}", config.split > 1 ? fmt::format("by {} ", config.split) : "",
-                                    config.image_stages, config.weight_stages,
-                                    config.row_blocks * geometry.column_tiles * config.split);
+      tactic.settings = fmt::format("{}rings {}+{} blocks {}",
+                                    config.split > 1 ? fmt::format("by {} ", config.split) : "", config.image_stages,
+                                    config.weight_stages, config.row_blocks * geometry.column_tiles * config.split);
     }
     tactics_.push_back(std::move(tactic));
   }

@@ -71,10 +71,10 @@ struct Kernel {
 
 // One way of running a step.
 struct Tactic {
-  std::string family;    // Which of the templates in kernels/, and in which mode.
-  std::string variant;   // What is compiled in. A step's tactics of one variant share a source.
-  std::string settings;  // What is chosen at launch.
-  double cost = 0;       // The cost model's guess, in microseconds.
+  std::string family;         // Which of the templates in kernels/, and in which mode.
+  std::string variant;        // What is compiled in. A step's tactics of one variant share a source.
+  std::string settings;       // What is chosen at launch.
+  double cost = 0;            // The cost model's guess, in microseconds.
   bool fits_any_size = true;  // As a general kernel; false if it needs the last axis to be a multiple of something.
   std::function<Kernel()> generate;
 

@@ -80,7 +80,8 @@ double cost_of(const Target& target, const Workload& work, const LoopConfig& con
 
 std::vector<Tactic> loop_tactics(const Task& task) {
   const Node* main = main_of(task);
-  if (task.step.form != Step::Form::kSingle || (main != nullptr && main->is<op::TopK, op::NonMaxSuppression>())) return {};
+  if (task.step.form != Step::Form::kSingle || (main != nullptr && main->is<op::TopK, op::NonMaxSuppression>()))
+    return {};
   const Workload work = workload_for(task);
   const int widest = work.packs && !work.items.empty() ? power_of_two_in(work.items.back(), kMaxWidth) : 1;
   // A general kernel must be found again whatever the sizes, so none rules one out.
@@ -91,10 +92,12 @@ std::vector<Tactic> loop_tactics(const Task& task) {
     for (const int parts : {1, 4, 16, 32, 256, 1024}) {
       if (parts > 1 && (!work.shares || (!general && parts >= 2 * work.depth))) break;
       const LoopConfig config{width, parts};
-      tactics.push_back({.family = std::string(kLoopFamily), .variant = fmt::format("loop x{}{}", width, parts > 1 ? fmt::format(" shared by {}", parts) : ""),
-                         .cost = cost_of(task.context.target, work, config) + 0.01 * widest / width,
-                         .fits_any_size = width == 1,
-                         .generate = [task, config] { return generate(task, config); }});
+      tactics.push_back(
+          {.family = std::string(kLoopFamily),
+           .variant = fmt::format("loop x{}{}", width, parts > 1 ? fmt::format(" shared by {}", parts) : ""),
+           .cost = cost_of(task.context.target, work, config) + 0.01 * widest / width,
+           .fits_any_size = width == 1,
+           .generate = [task, config] { return generate(task, config); }});
     }
   }
   return tactics;

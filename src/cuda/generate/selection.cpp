@@ -96,7 +96,9 @@ class SelectionWriter {
 std::vector<Tactic> selection_tactics(const Task& task) {
   const auto& main = task.step.stages.front().main;
   if (!main || !task.plan.graph->node(*main).is<op::TopK, op::NonMaxSuppression>()) return {};
-  return {{.family = "selection", .variant = "selection", .cost = 10, .generate = [task] { return SelectionWriter(task).write(); }}};
+  return {{.family = "selection", .variant = "selection", .cost = 10, .generate = [task] {
+             return SelectionWriter(task).write();
+           }}};
 }
 
 }  // namespace kiln::cuda

@@ -77,7 +77,7 @@ struct Accumulators {
   // `a[slab] + offset` is a slab's first row, and its groups of 8 rows lie kPitch bytes apart.
   template <int kPitch>
   void multiply(const u32 (&a)[S::kSlabs], u32 offset, u32 b) {
-#pragma unroll
+#pragma unroll(S::kMath == Math::kFma ? 1 : 4)
     for (int depth = 0; depth < S::kDepthBytes; depth += 32) {
       if constexpr (S::kMath == Math::kWgmma) {
 #pragma unroll

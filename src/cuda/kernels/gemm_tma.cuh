@@ -160,7 +160,8 @@ struct TmaGemm {
     for (int unit = first_unit; unit < end_unit; ++unit) {
       u32 slabs[S::kSlabs];
 #pragma unroll
-      for (int slab = 0; slab < S::kSlabs; ++slab) slabs[slab] = image.stage() + slab_offset(warp / 4 * S::kSlabs + slab);
+      for (int slab = 0; slab < S::kSlabs; ++slab)
+        slabs[slab] = image.stage() + slab_offset(warp / 4 * S::kSlabs + slab);
 #pragma unroll
       for (int stage = 0; stage < kUnitStages; ++stage) {
         weights.filled().wait(weights.parity);
@@ -189,7 +190,8 @@ struct TmaGemm {
   }
 
   static u32 slab_offset(int slab) {
-    if constexpr (Tile::kIsPatch) return (slab / S::kPatchSlabsX * kHaloWidth + slab % S::kPatchSlabsX) * 8 * S::kRowBytes;
+    if constexpr (Tile::kIsPatch)
+      return (slab / S::kPatchSlabsX * kHaloWidth + slab % S::kPatchSlabsX) * 8 * S::kRowBytes;
     return slab * 64 * S::kRowBytes;
   }
 

@@ -44,20 +44,22 @@ inline void copy_bulk(u32 to, const void* from, u32 bytes, Barrier done) {
 inline void prefetch(const TensorMap& map) { asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory"); }
 
 inline void copy_box(u32 to, const TensorMap& map, int c, int x, int y, int n, Barrier done) {
-  asm volatile("cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes"
-               " [%0], [%1, {%3, %4, %5, %6}], [%2];"
-               :
-               : "r"(to), "l"(&map), "r"(done.address), "r"(c), "r"(x), "r"(y), "r"(n)
-               : "memory");
+  asm volatile(
+      "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes"
+      " [%0], [%1, {%3, %4, %5, %6}], [%2];"
+      :
+      : "r"(to), "l"(&map), "r"(done.address), "r"(c), "r"(x), "r"(y), "r"(n)
+      : "memory");
 }
 
 // One tap of the windows that follow the one whose corner is (x, y, n).
 inline void copy_im2col(u32 to, const TensorMap& map, int c, int x, int y, int n, u16 dx, u16 dy, Barrier done) {
-  asm volatile("cp.async.bulk.tensor.4d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes"
-               " [%0], [%1, {%3, %4, %5, %6}], [%2], {%7, %8};"
-               :
-               : "r"(to), "l"(&map), "r"(done.address), "r"(c), "r"(x), "r"(y), "r"(n), "h"(dx), "h"(dy)
-               : "memory");
+  asm volatile(
+      "cp.async.bulk.tensor.4d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes"
+      " [%0], [%1, {%3, %4, %5, %6}], [%2], {%7, %8};"
+      :
+      : "r"(to), "l"(&map), "r"(done.address), "r"(c), "r"(x), "r"(y), "r"(n), "h"(dx), "h"(dy)
+      : "memory");
 }
 
 inline u32 in_block(u32 address, u32 rank) {
@@ -94,7 +96,8 @@ struct PartialSums {
       if constexpr (kWords == 4) {
         asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%2, %3, %4, %5}, [%1];"
                      :
-                     : "r"(to + e * 128), "r"(barrier), "f"(sums[e]), "f"(sums[e + 1]), "f"(sums[e + 2]), "f"(sums[e + 3])
+                     : "r"(to + e * 128), "r"(barrier), "f"(sums[e]), "f"(sums[e + 1]), "f"(sums[e + 2]),
+                       "f"(sums[e + 3])
                      : "memory");
       } else {
         asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v2.f32 [%0], {%2, %3}, [%1];"

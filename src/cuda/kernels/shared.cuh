@@ -22,9 +22,7 @@ inline void load_matrices(u32* to, u32 address) {
                  : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
                  : "r"(address));
   } else {
-    asm volatile("ldmatrix.sync.aligned.m8n8.x2.shared.b16 {%0, %1}, [%2];"
-                 : "=r"(to[0]), "=r"(to[1])
-                 : "r"(address));
+    asm volatile("ldmatrix.sync.aligned.m8n8.x2.shared.b16 {%0, %1}, [%2];" : "=r"(to[0]), "=r"(to[1]) : "r"(address));
   }
 }
 
@@ -33,10 +31,10 @@ template <class Element>
 inline void mma(float* sum, const u32* a, const u32* b) {
 #define KILN_SUM "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
 #if __CUDA_ARCH__ >= 800
-#define KILN_MMA(shape, type)                                                                               \
-  asm("mma.sync.aligned." shape ".row.col.f32." type "." type                                               \
-      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                                \
-      : KILN_SUM                                                                                            \
+#define KILN_MMA(shape, type)                                                \
+  asm("mma.sync.aligned." shape ".row.col.f32." type "." type                \
+      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+      : KILN_SUM                                                             \
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]))
   if constexpr (scalar::kSame<Element, half>) {
     KILN_MMA("m16n8k16", "f16");

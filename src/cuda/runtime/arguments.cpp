@@ -28,13 +28,14 @@ CUtensorMap encode(const TensorMapSpec& spec, CUdeviceptr address) {
   void* const start = reinterpret_cast<void*>(address);
   CUtensorMap map;
   if (spec.im2col) {
-    KILN_CUDA(cuTensorMapEncodeIm2col, &map, type, 4, start, spec.sizes.data(), spec.byte_strides.data(), spec.lower_corner.data(),
-              spec.upper_corner.data(), spec.box[0], spec.box[1], spec.steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle,
-              CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
-  } else {
-    KILN_CUDA(cuTensorMapEncodeTiled, &map, type, 4, start, spec.sizes.data(), spec.byte_strides.data(), spec.box.data(),
-              spec.steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+    KILN_CUDA(cuTensorMapEncodeIm2col, &map, type, 4, start, spec.sizes.data(), spec.byte_strides.data(),
+              spec.lower_corner.data(), spec.upper_corner.data(), spec.box[0], spec.box[1], spec.steps.data(),
+              CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
               CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  } else {
+    KILN_CUDA(cuTensorMapEncodeTiled, &map, type, 4, start, spec.sizes.data(), spec.byte_strides.data(),
+              spec.box.data(), spec.steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle,
+              CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   }
   return map;
 }
@@ -47,11 +48,12 @@ void append(std::vector<std::uint64_t>& words, const T& value) {
 
 }  // namespace
 
-std::vector<std::uint64_t> encode_arguments(const LoadedStep& step, std::span<const CUdeviceptr> buffers, CUdeviceptr fault,
-                                            const Weights* later) {
+std::vector<std::uint64_t> encode_arguments(const LoadedStep& step, std::span<const CUdeviceptr> buffers,
+                                            CUdeviceptr fault, const Weights* later) {
   const auto resolve = [&](const Address& address) {
     const bool is_buffer = address.space == Address::Space::kBuffer;
-    return (is_buffer ? buffers[address.index] : address_of(step.weights[address.index]->memory.get())) + address.offset;
+    return (is_buffer ? buffers[address.index] : address_of(step.weights[address.index]->memory.get())) +
+           address.offset;
   };
   std::vector<std::uint64_t> words;
   for (const TensorMapSpec& map : step.launch.maps) append(words, encode(map, resolve(map.address)));

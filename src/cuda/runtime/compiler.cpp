@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 #include <nvrtc.h>
 
+#include <atomic>
 #include <cstdlib>
 #include <memory>
 #include <vector>
@@ -21,6 +22,8 @@
 
 namespace kiln::cuda {
 namespace {
+
+std::atomic<std::size_t> requests = 0;
 
 struct Nvrtc {
 #define KILN_MEMBER(name) decltype(&::name) name = nullptr;  // NOLINT(bugprone-macro-parentheses)
@@ -56,11 +59,12 @@ Nvrtc load() {
     nvrtc.nvrtcVersion(&nvrtc.major, &nvrtc.minor);
     return nvrtc;
   }
-  throw Error(fmt::format(
-      "a GPU kernel has to be compiled, and NVRTC cannot be loaded ({})\n"
-      "  hint: install CUDA 13's NVRTC (pip install nvidia-cuda-nvrtc), and set KILN_NVRTC to its libnvrtc.so.13 if it is\n"
-      "        not on the library path; or run an engine that was built for this GPU; or pass --device cpu",
-      reason));
+  throw Error(
+      fmt::format("a GPU kernel has to be compiled, and NVRTC cannot be loaded ({})\n"
+                  "  hint: install CUDA 13's NVRTC (pip install nvidia-cuda-nvrtc), and set KILN_NVRTC to its "
+                  "libnvrtc.so.13 if it is\n"
+                  "        not on the library path; or run an engine that was built for this GPU; or pass --device cpu",
+                  reason));
 }
 
 const Nvrtc& nvrtc() {
@@ -86,14 +90,16 @@ std::string run_nvrtc(const std::string& source, const std::vector<const char*>&
     texts.push_back(file.text.data());  // NOLINT(bugprone-suspicious-stringview-data-usage)
   }
   nvrtcProgram program = nullptr;
-  ensure(api.nvrtcCreateProgram(&program, source.c_str(), "step.cu", static_cast<int>(names.size()), texts.data(), names.data()) == NVRTC_SUCCESS,
+  ensure(api.nvrtcCreateProgram(&program, source.c_str(), "step.cu", static_cast<int>(names.size()), texts.data(),
+                                names.data()) == NVRTC_SUCCESS,
          "NVRTC refused a program");
   const std::unique_ptr<nvrtcProgram, decltype(api.nvrtcDestroyProgram)> owner(&program, api.nvrtcDestroyProgram);
   const nvrtcResult result = api.nvrtcCompileProgram(program, static_cast<int>(options.size()), options.data());
   if (result != NVRTC_SUCCESS) {
     const std::string log = fetch(program, api.nvrtcGetProgramLogSize, api.nvrtcGetProgramLog);
     if (result == NVRTC_ERROR_COMPILATION) bug(fmt::format("a kernel did not compile:\n{}\n{}", log.c_str(), source));
-    throw Error(fmt::format("NVRTC {}.{} failed with code {}: {}", api.major, api.minor, static_cast<int>(result), log.c_str()));
+    throw Error(fmt::format("NVRTC {}.{} failed with code {}: {}", api.major, api.minor, static_cast<int>(result),
+                            log.c_str()));
   }
   return form == CodeForm::kPtx ? fetch(program, api.nvrtcGetPTXSize, api.nvrtcGetPTX)
                                 : fetch(program, api.nvrtcGetCUBINSize, api.nvrtcGetCUBIN);
@@ -102,7 +108,9 @@ std::string run_nvrtc(const std::string& source, const std::vector<const char*>&
 }  // namespace
 
 std::string compile_kernel(const std::string& source, const Target& target, CodeForm form) {
-  const std::string arch = fmt::format("-arch={}_{}{}", form == CodeForm::kPtx ? "compute" : "sm", target.arch, target.is_hopper() ? "a" : "");
+  ++requests;
+  const std::string arch = fmt::format("-arch={}_{}{}", form == CodeForm::kPtx ? "compute" : "sm", target.arch,
+                                       target.is_hopper() ? "a" : "");
   // NVRTC's own cache would start the driver, and store every kernel a second time.
   const std::vector<const char*> options{arch.c_str(), "-std=c++20", "-default-device", "-no-cache", "-w"};
   std::string key = fmt::format("{} NVRTC {}.{}", key_of_source(source), nvrtc().major, nvrtc().minor);
@@ -112,5 +120,7 @@ std::string compile_kernel(const std::string& source, const Target& target, Code
   write_cached(key, code);
   return code;
 }
+
+std::size_t kernels_requested() { return requests; }
 
 }  // namespace kiln::cuda

@@ -15,4 +15,7 @@ enum class CodeForm : std::uint8_t {
 // From the disk cache if it is there. May be called from many threads.
 std::string compile_kernel(const std::string& source, const Target& target, CodeForm form = CodeForm::kCubin);
 
+// The calls to compile_kernel so far, for tests of what must work without NVRTC.
+std::size_t kernels_requested();
+
 }  // namespace kiln::cuda

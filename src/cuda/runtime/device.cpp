@@ -16,7 +16,8 @@ constexpr int kPlanVersion = 1;
 CUdevice handle_of(int ordinal) {
   int count = 0;
   KILN_CUDA(cuDeviceGetCount, &count);
-  if (ordinal < 0 || ordinal >= count) throw Error(fmt::format("there is no GPU {}: this machine has {}", ordinal, count));
+  if (ordinal < 0 || ordinal >= count)
+    throw Error(fmt::format("there is no GPU {}: this machine has {}", ordinal, count));
   CUdevice device = 0;
   KILN_CUDA(cuDeviceGet, &device, ordinal);
   return device;
@@ -39,19 +40,23 @@ DeviceDescription describe_device(int ordinal) {
   std::size_t memory_bytes = 0;
   KILN_CUDA(cuDeviceTotalMem, &memory_bytes, device);
   const Target target{
-      .arch = 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) + attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
+      .arch = 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
+              attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
       .multiprocessors = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
       .shared_bytes_per_block = attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN),
       .shared_bytes_per_multiprocessor = attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR)};
   if (target.arch < kOldestArch) {
-    throw Error(fmt::format("{} has compute capability {}.{}, and Kiln needs 7.5 or later", name.data(), target.arch / 10, target.arch % 10));
+    throw Error(fmt::format("{} has compute capability {}.{}, and Kiln needs 7.5 or later", name.data(),
+                            target.arch / 10, target.arch % 10));
   }
   return {{.kind = "cuda",
            .name = name.data(),
            .target = fmt::format("sm_{} x{} v{}", target.arch, target.multiprocessors, kPlanVersion),
-           .fp16_flops_per_second = tensor_flops_per_clock(target.arch) * target.multiprocessors * 1e3 * attribute(CU_DEVICE_ATTRIBUTE_CLOCK_RATE),
-           .bytes_per_second = 2e3 * attribute(CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE) * attribute(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH) / 8,
- .memory_bytes = memory_bytes},
+           .fp16_flops_per_second = tensor_flops_per_clock(target.arch) * target.multiprocessors * 1e3 *
+                                    attribute(CU_DEVICE_ATTRIBUTE_CLOCK_RATE),
+           .bytes_per_second = 2e3 * attribute(CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE) *
+                               attribute(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH) / 8,
+           .memory_bytes = memory_bytes},
           target};
 }
 
@@ -83,8 +88,9 @@ Memory Gpu::allocate(std::size_t bytes) const {
     std::size_t free = 0;
     std::size_t total = 0;
     KILN_CUDA(cuMemGetInfo, &free, &total);
-    throw Error(fmt::format("{} is out of memory: {} MiB more are needed, and {} of {} MiB are free; use a smaller batch, or free some",
-                            info().name, (bytes >> 20) + 1, free >> 20, total >> 20));
+    throw Error(fmt::format(
+        "{} is out of memory: {} MiB more are needed, and {} of {} MiB are free; use a smaller batch, or free some",
+        info().name, (bytes >> 20) + 1, free >> 20, total >> 20));
   }
   check(result, "cuMemAlloc");
   return own(reinterpret_cast<void*>(address), [](void* owned) { driver().cuMemFree(address_of(owned)); });

@@ -47,7 +47,8 @@ void write_cached(const std::string& key, std::string_view contents) {
   } catch (const Error& error) {
     static std::once_flag once;
     std::call_once(once, [&] {
-      fmt::print(stderr, "warning: builds are not being cached ({}); set KILN_CACHE_DIR to a writable folder\n", error.what());
+      fmt::print(stderr, "warning: builds are not being cached ({}); set KILN_CACHE_DIR to a writable folder\n",
+                 error.what());
     });
   }
 }

@@ -29,10 +29,12 @@ std::string explain(const Driver& functions, CUresult result) {
 LoadedDriver load() {
   LoadedDriver loaded;
   void* const library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr) return {.problem = fmt::format("the NVIDIA driver cannot be loaded ({}); {}", dlerror(), kInstallHint)};
+  if (library == nullptr)
+    return {.problem = fmt::format("the NVIDIA driver cannot be loaded ({}); {}", dlerror(), kInstallHint)};
   const auto find = [&]<class Function>(Function& function, const char* name) {
     function = reinterpret_cast<Function>(dlsym(library, name));
-    if (function == nullptr) loaded.problem = fmt::format("the NVIDIA driver is too old (it lacks {}); {}", name, kInstallHint);
+    if (function == nullptr)
+      loaded.problem = fmt::format("the NVIDIA driver is too old (it lacks {}); {}", name, kInstallHint);
   };
   // cuda.h renames functions to their current versions by macro, so the name is expanded before it is quoted.
 #define KILN_QUOTE(name) #name
@@ -70,8 +72,10 @@ void check(CUresult result, std::string_view call) {
     case CUDA_ERROR_INVALID_VALUE:
     case CUDA_ERROR_ILLEGAL_INSTRUCTION:
     case CUDA_ERROR_MISALIGNED_ADDRESS:
-    case CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES: throw InternalError(message);
-    default: throw Error(message);
+    case CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES:
+      throw InternalError(message);
+    default:
+      throw Error(message);
   }
 }
 

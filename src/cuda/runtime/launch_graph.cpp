@@ -10,7 +10,8 @@ namespace kiln::cuda {
 template <class Use>
 void LaunchGraph::with_parameters(std::size_t index, Use use) const {
   const LoadedStep& step = *steps_[index];
-  std::vector<std::uint64_t> words = encode_arguments(step, buffers_, faults_ + index * sizeof(int), prefetches_[index]);
+  std::vector<std::uint64_t> words =
+      encode_arguments(step, buffers_, faults_ + index * sizeof(int), prefetches_[index]);
   void* argument = words.data();
   const Launch& launch = step.launch;
   use(CUDA_KERNEL_NODE_PARAMS{.func = step.module->function,
@@ -25,7 +26,8 @@ void LaunchGraph::with_parameters(std::size_t index, Use use) const {
 }
 
 LaunchGraph::LaunchGraph(const Gpu& device, bool overlap, std::vector<const LoadedStep*> steps,
-                         const std::vector<std::vector<int>>& waits, std::vector<CUdeviceptr> buffers, CUdeviceptr faults)
+                         const std::vector<std::vector<int>>& waits, std::vector<CUdeviceptr> buffers,
+                         CUdeviceptr faults)
     : device_(device),
       steps_(std::move(steps)),
       buffers_(std::move(buffers)),
@@ -42,7 +44,8 @@ LaunchGraph::LaunchGraph(const Gpu& device, bool overlap, std::vector<const Load
   graph_ = device.own(graph, driver().cuGraphDestroy);
 
   CUgraphEdgeData edge{};
-  if (overlap) edge = {.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC, .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
+  if (overlap)
+    edge = {.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC, .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
   for (std::size_t index = 0; index < steps_.size(); ++index) {
     CUgraphNode& node = nodes_[index];
     with_parameters(index, [&](const CUDA_KERNEL_NODE_PARAMS& parameters) {
@@ -53,7 +56,9 @@ LaunchGraph::LaunchGraph(const Gpu& device, bool overlap, std::vector<const Load
       const CUlaunchAttributeValue cluster{.clusterDim = {1, 1, launch.cluster}};
       KILN_CUDA(cuGraphKernelNodeSetAttribute, node, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, &cluster);
     }
-    const auto wait_for = [&](std::size_t earlier) { KILN_CUDA(cuGraphAddDependencies, graph, &nodes_[earlier], &node, &edge, 1); };
+    const auto wait_for = [&](std::size_t earlier) {
+      KILN_CUDA(cuGraphAddDependencies, graph, &nodes_[earlier], &node, &edge, 1);
+    };
     if (!waits.empty()) std::ranges::for_each(waits[index], wait_for);
     if (waits.empty() && index > 0) wait_for(index - 1);
     for (const int buffer : buffers_of(launch)) users_[buffer].push_back(index);

@@ -12,8 +12,8 @@ namespace kiln::cuda {
 class LaunchGraph {
  public:
   // The steps must outlive it. Empty `waits` put them in sequence. `faults` has an int for each step.
-  LaunchGraph(const Gpu& device, bool overlap, std::vector<const LoadedStep*> steps, const std::vector<std::vector<int>>& waits,
-              std::vector<CUdeviceptr> buffers, CUdeviceptr faults);
+  LaunchGraph(const Gpu& device, bool overlap, std::vector<const LoadedStep*> steps,
+              const std::vector<std::vector<int>>& waits, std::vector<CUdeviceptr> buffers, CUdeviceptr faults);
 
   // Updates only the steps that touch a buffer which has moved. Launches already enqueued are not affected.
   void rebind(const std::vector<CUdeviceptr>& buffers);

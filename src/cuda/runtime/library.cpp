@@ -39,8 +39,9 @@ std::string Library::saved_code(const std::string& key) const {
 std::shared_ptr<const Module> Library::make_module(const Kernel& kernel) const {
   const std::string& key = kernel.launch.kernel;
   const CodeForm form = target_.arch == device_.target().arch ? CodeForm::kCubin : CodeForm::kPtx;
-  Module module{.code = kernel.source.empty() || saved_size(kernel_section(key)) ? saved_code(key)
-                                                                                 : compile_kernel(kernel.source, target_, form)};
+  Module module{.code = kernel.source.empty() || saved_size(kernel_section(key))
+                            ? saved_code(key)
+                            : compile_kernel(kernel.source, target_, form)};
   const Gpu::Scope scope(device_);
   CUmodule handle = nullptr;
   KILN_CUDA(cuModuleLoadData, &handle, module.code.data());
@@ -50,14 +51,17 @@ std::shared_ptr<const Module> Library::make_module(const Kernel& kernel) const {
   KILN_CUDA(cuFuncGetAttribute, &static_bytes, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, module.function);
   KILN_CUDA(cuFuncSetAttribute, module.function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
             target_.shared_bytes_per_block - static_bytes);
-  // A multiprocessor must drain to change its split between cache and shared memory, which would stop steps overlapping.
+  // A multiprocessor must drain to change its split between cache and shared memory, which would stop steps
+  // overlapping.
   if (target_.overlaps_launches()) {
-    KILN_CUDA(cuFuncSetAttribute, module.function, CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT, CU_SHAREDMEM_CARVEOUT_MAX_SHARED);
+    KILN_CUDA(cuFuncSetAttribute, module.function, CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT,
+              CU_SHAREDMEM_CARVEOUT_MAX_SHARED);
   }
   return std::make_shared<const Module>(std::move(module));
 }
 
-std::vector<std::shared_ptr<const Module>> Library::load_modules(std::span<const Kernel> kernels, const ProgressCallback& progress) {
+std::vector<std::shared_ptr<const Module>> Library::load_modules(std::span<const Kernel> kernels,
+                                                                 const ProgressCallback& progress) {
   std::erase_if(modules_, [](const auto& entry) { return entry.second.expired(); });
   std::map<std::string, std::shared_ptr<const Module>> held;
   std::vector<const Kernel*> missing;
@@ -115,7 +119,8 @@ std::vector<std::shared_ptr<const Weights>> Library::load_weights(std::span<cons
   });
   stream.wait();
   for (const Job& job : jobs) {
-    weights_[job.source.key] = held.emplace_back(std::make_shared<const Weights>(Memory(block, start_of(job)), job.source.bytes));
+    weights_[job.source.key] =
+        held.emplace_back(std::make_shared<const Weights>(Memory(block, start_of(job)), job.source.bytes));
   }
   return held;
 }
@@ -131,7 +136,8 @@ std::vector<LoadedStep> Library::load(std::span<const Kernel> kernels, const Pro
   return steps;
 }
 
-void Library::save(std::span<const LoadedStep* const> steps, const std::vector<std::string>& others, SectionWriter& writer) const {
+void Library::save(std::span<const LoadedStep* const> steps, const std::vector<std::string>& others,
+                   SectionWriter& writer) const {
   std::set<std::string> kernels(others.begin(), others.end());
   std::set<std::string> written;
   Stream stream(device_);

@@ -39,11 +39,13 @@ class Library {
   const Gpu& device() const { return device_; }
 
   // A kernel may lack its source and its weights' packers if the saved sections hold them.
-  std::vector<std::shared_ptr<const Module>> load_modules(std::span<const Kernel> kernels, const ProgressCallback& progress = {});
+  std::vector<std::shared_ptr<const Module>> load_modules(std::span<const Kernel> kernels,
+                                                          const ProgressCallback& progress = {});
   std::vector<LoadedStep> load(std::span<const Kernel> kernels, const ProgressCallback& progress = {});
 
   // Writes the steps' kernels and weights, and the kernels with the keys in `others`.
-  void save(std::span<const LoadedStep* const> steps, const std::vector<std::string>& others, SectionWriter& writer) const;
+  void save(std::span<const LoadedStep* const> steps, const std::vector<std::string>& others,
+            SectionWriter& writer) const;
 
  private:
   std::optional<std::size_t> saved_size(const std::string& section) const;

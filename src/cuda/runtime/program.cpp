@@ -101,7 +101,8 @@ class CudaRunner : public Runner {
 
 Layout lay_out(const Plan& plan, Concurrency concurrency, const Target& target) {
   Schedule order = schedule(plan, concurrency);
-  Layout layout{.waits = std::move(order.waits), .arena_bytes = order.arena_bytes, .overlap = target.overlaps_launches()};
+  Layout layout{
+      .waits = std::move(order.waits), .arena_bytes = order.arena_bytes, .overlap = target.overlaps_launches()};
   for (std::size_t index = 0; index < plan.buffers.size(); ++index) {
     const Buffer& buffer = plan.buffers[index];
     layout.places.push_back({buffer.kind, buffer.port, order.offsets[index], order.used[index] ? buffer.bytes() : 0});
@@ -125,8 +126,12 @@ std::vector<const LoadedStep*> pointers_to(std::span<const LoadedStep> steps) {
   return pointers;
 }
 
-CudaProgram::CudaProgram(const Gpu& device, std::vector<LoadedStep> steps, Layout layout, std::vector<StepInfo> descriptions)
-    : device_(device), steps_(std::move(steps)), layout_(std::move(layout)), info_{std::move(descriptions), layout_.arena_bytes} {
+CudaProgram::CudaProgram(const Gpu& device, std::vector<LoadedStep> steps, Layout layout,
+                         std::vector<StepInfo> descriptions)
+    : device_(device),
+      steps_(std::move(steps)),
+      layout_(std::move(layout)),
+      info_{std::move(descriptions), layout_.arena_bytes} {
   std::set<const Weights*> counted;
   for (const LoadedStep& step : steps_) {
     for (const auto& weights : step.weights) {

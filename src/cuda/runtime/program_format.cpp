@@ -11,8 +11,10 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StepInfo, name, operations, tactic, device, o
 namespace cuda {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Address, space, index, offset)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TensorMapSpec, address, element, sizes, byte_strides, box, im2col, lower_corner, upper_corner, steps)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Launch, kernel, grid, threads, cluster, shared_bytes, maps, pointers, numbers, weights)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TensorMapSpec, address, element, sizes, byte_strides, box, im2col, lower_corner,
+                                   upper_corner, steps)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Launch, kernel, grid, threads, cluster, shared_bytes, maps, pointers, numbers,
+                                   weights)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Layout::Place, kind, port, offset, bytes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Layout, places, waits, arena_bytes, overlap)
 
@@ -29,7 +31,8 @@ std::shared_ptr<const CudaProgram> CudaProgram::restore(Library& library, std::s
     const nlohmann::json parsed = nlohmann::json::from_cbor(saved.begin(), saved.end());
     std::vector<Kernel> kernels;
     for (const nlohmann::json& launch : parsed.at("launches")) kernels.push_back({.launch = launch.get<Launch>()});
-    return std::make_shared<const CudaProgram>(library.device(), library.load(kernels), parsed.at("layout").get<Layout>(),
+    return std::make_shared<const CudaProgram>(library.device(), library.load(kernels),
+                                               parsed.at("layout").get<Layout>(),
                                                parsed.at("steps").get<std::vector<StepInfo>>());
   } catch (const nlohmann::json::exception& error) {
     throw Error(std::string("the engine's GPU plan is malformed; build it again (") + error.what() + ")");

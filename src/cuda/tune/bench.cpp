@@ -25,7 +25,8 @@ struct SampleJob {
 Kernel Sampler::kernel() {
   const std::string source = std::string(R"(using Index = int;
 #include "cuda/kernels/samples.cuh"
-extern "C" __global__ void )") + kEntryPoint + "(kiln::device::SampleJob job) { run_sample_job(job); }\n";
+extern "C" __global__ void )") +
+                             kEntryPoint + "(kiln::device::SampleJob job) { run_sample_job(job); }\n";
   return {.source = source, .launch = {.kernel = key_of_source(source)}};
 }
 
@@ -38,8 +39,11 @@ Sampler::Sampler(Library& library)
 void Sampler::launch(CUdeviceptr address, CUdeviceptr expected, const Buffer& buffer) {
   constexpr int kThreads = 256;
   using Kind = SampleJob::Kind;
-  const Kind kind = buffer.dtype == DType::kFloat16 ? Kind::kFloat16 : buffer.dtype == DType::kFloat32 ? Kind::kFloat32 : Kind::kBytes;
-  SampleJob job{address, expected, address_of(sums_.get()), kind == Kind::kBytes ? buffer.bytes() : buffer.elements, kind};
+  const Kind kind = buffer.dtype == DType::kFloat16   ? Kind::kFloat16
+                    : buffer.dtype == DType::kFloat32 ? Kind::kFloat32
+                                                      : Kind::kBytes;
+  SampleJob job{address, expected, address_of(sums_.get()), kind == Kind::kBytes ? buffer.bytes() : buffer.elements,
+                kind};
   void* argument = &job;
   const auto blocks = std::min<std::uint64_t>(job.count / kThreads + 1, 1024);
   const Gpu::Scope scope(device_);
@@ -57,7 +61,8 @@ double Sampler::error(CUdeviceptr address, CUdeviceptr expected, const Buffer& b
   return sums[0] == 0 ? 0 : std::sqrt(sums[0] / sums[1]);
 }
 
-StepBench::StepBench(Sampler& sampler, const KernelContext& context, const Plan& plan, const Step& step, std::span<const LoadedStep> reference)
+StepBench::StepBench(Sampler& sampler, const KernelContext& context, const Plan& plan, const Step& step,
+                     std::span<const LoadedStep> reference)
     : sampler_(sampler),
       plan_(plan),
       overlap_(context.target.overlaps_launches()),
@@ -116,13 +121,15 @@ PlanBench::PlanBench(Sampler& sampler, const KernelContext& context, const Plan&
   for (std::size_t index = 0; index < plan.buffers.size(); ++index) {
     const Buffer& buffer = plan.buffers[index];
     if (buffer.kind == Buffer::Kind::kArena) continue;
-    workspace_.addresses[index] = address_of(workspace_.memory.emplace_back(sampler.device().allocate(buffer.bytes())).get());
+    workspace_.addresses[index] =
+        address_of(workspace_.memory.emplace_back(sampler.device().allocate(buffer.bytes())).get());
     sampler.fill(workspace_.addresses[index], buffer);
   }
 }
 
 double PlanBench::microseconds(std::vector<const LoadedStep*> steps) {
-  const LaunchGraph graph(sampler_.device(), layout_.overlap, std::move(steps), layout_.waits, workspace_.addresses, address_of(faults_.get()));
+  const LaunchGraph graph(sampler_.device(), layout_.overlap, std::move(steps), layout_.waits, workspace_.addresses,
+                          address_of(faults_.get()));
   return 1e6 * graph.time(sampler_.stream(), 3e-3);
 }
 

@@ -34,7 +34,8 @@ class Sampler {
 class StepBench {
  public:
   // `reference` does the work of `step` in a way that can be trusted. It may leave out some results.
-  StepBench(Sampler& sampler, const KernelContext& context, const Plan& plan, const Step& step, std::span<const LoadedStep> reference);
+  StepBench(Sampler& sampler, const KernelContext& context, const Plan& plan, const Step& step,
+            std::span<const LoadedStep> reference);
 
   // As one of many in a row, which is how steps run in a plan. `guess` is in microseconds.
   double microseconds(const LoadedStep& step, double guess);

@@ -23,7 +23,8 @@ GeneralKernels::GeneralKernels(Library& library, const SectionReader* saved) : l
   }
 }
 
-void GeneralKernels::keep(std::span<const Kernel> kernels, const std::vector<std::string>& variants, const ProgressCallback& progress) {
+void GeneralKernels::keep(std::span<const Kernel> kernels, const std::vector<std::string>& variants,
+                          const ProgressCallback& progress) {
   const auto modules = library_.load_modules(kernels, progress);
   for (std::size_t i = 0; i < kernels.size(); ++i) kernels_[kernels[i].launch.kernel] = {variants[i], modules[i]};
   variants_.insert(variants.begin(), variants.end());
@@ -35,7 +36,8 @@ void GeneralKernels::prepare(const KernelContext& context, const Graph& graph, c
   const Plan plan = base_plan(context, graph);
   for (const Step& step : plan.steps) {
     const std::vector<Tactic> tactics = tactics_for({context, plan, step});
-    for (const Tactic* tactic : std::set{&tactics.front(), &*std::ranges::find(tactics, true, &Tactic::fits_any_size)}) {
+    for (const Tactic* tactic :
+         std::set{&tactics.front(), &*std::ranges::find(tactics, true, &Tactic::fits_any_size)}) {
       kernels.push_back(tactic->generate());
       variants.push_back(tactic->variant);
     }

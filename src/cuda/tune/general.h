@@ -29,7 +29,8 @@ class GeneralKernels {
     std::shared_ptr<const Module> module;  // Null while it is only in the engine file.
   };
 
-  void keep(std::span<const Kernel> kernels, const std::vector<std::string>& variants, const ProgressCallback& progress);
+  void keep(std::span<const Kernel> kernels, const std::vector<std::string>& variants,
+            const ProgressCallback& progress);
 
   Library& library_;
   std::map<std::string, Entry> kernels_;

@@ -10,14 +10,17 @@ void Selection::add(const Tactic& tactic) {
 }
 
 Plan base_plan(const KernelContext& context, const Graph& graph) {
-  Plan plan = make_plan(graph, [&](const Node& node) { return context.arithmetic(graph, node) == Arithmetic::kFloat16; });
-  std::vector<Merge> siblings = offer_siblings(plan, [&](const Step& step) { return can_join_siblings({context, plan, step}); });
+  Plan plan =
+      make_plan(graph, [&](const Node& node) { return context.arithmetic(graph, node) == Arithmetic::kFloat16; });
+  std::vector<Merge> siblings =
+      offer_siblings(plan, [&](const Step& step) { return can_join_siblings({context, plan, step}); });
   std::erase_if(siblings, [&](const Merge& merge) { return gemm_tactics({context, plan, merge.step}).empty(); });
   apply_merges(plan, siblings);
   return plan;
 }
 
-std::vector<std::size_t> merge_best_chains(Plan& plan, const std::vector<Merge>& chains, const std::vector<double>& gains) {
+std::vector<std::size_t> merge_best_chains(Plan& plan, const std::vector<Merge>& chains,
+                                           const std::vector<double>& gains) {
   std::vector<std::size_t> source(plan.steps.size());
   std::iota(source.begin(), source.end(), 0);
   std::vector<Merge> chosen;
@@ -30,7 +33,8 @@ std::vector<std::size_t> merge_best_chains(Plan& plan, const std::vector<Merge>&
   return result;
 }
 
-Selection select(const KernelContext& context, const Graph& graph, const TacticChooser& choose, const ChainRater& gain) {
+Selection select(const KernelContext& context, const Graph& graph, const TacticChooser& choose,
+                 const ChainRater& gain) {
   const Plan base = base_plan(context, graph);
   const std::vector<Merge> chains = gain ? offer_chains(base, kMaxChainLength) : std::vector<Merge>{};
   std::vector<Tactic> picks;

@@ -29,12 +29,14 @@ Plan base_plan(const KernelContext& context, const Graph& graph);
 // members'; without it, there are none.
 using TacticChooser = std::function<const Tactic&(const std::vector<Tactic>&)>;
 using ChainRater = std::function<double(const Tactic& chain, const std::vector<const Tactic*>& members)>;
-Selection select(const KernelContext& context, const Graph& graph, const TacticChooser& choose, const ChainRater& gain = {});
+Selection select(const KernelContext& context, const Graph& graph, const TacticChooser& choose,
+                 const ChainRater& gain = {});
 
 Selection select_by_cost(const KernelContext& context, const Graph& graph);
 
 // Rewrites `plan` with the chains that gain the most. Returns, for each of its new steps, an index into the old steps
 // followed by `chains`.
-std::vector<std::size_t> merge_best_chains(Plan& plan, const std::vector<Merge>& chains, const std::vector<double>& gains);
+std::vector<std::size_t> merge_best_chains(Plan& plan, const std::vector<Merge>& chains,
+                                           const std::vector<double>& gains);
 
 }  // namespace kiln::cuda

@@ -21,7 +21,7 @@ struct Effort {
   std::size_t settings;  // For each variant.
   std::size_t finalists;
 };
-constexpr std::array<Effort, 3> kEfforts{{{3, 4, 1}, {7, 6, 4}, {20, 10, 8}}};
+constexpr std::array<Effort, 3> kEfforts{{{4, 4, 1}, {10, 6, 4}, {24, 10, 8}}};
 
 constexpr std::int64_t kReferenceTerms = 1 << 24;
 constexpr double kTolerance = 1e-2;
@@ -65,7 +65,7 @@ struct Contest {
   std::vector<int> members;
   std::vector<Tactic> tactics;
   std::size_t timed = 0;  // How many of them, from the first.
-  std::string key;  // Equal for contests with the same kernels, whose ranking is then shared.
+  std::string key;        // Equal for contests with the same kernels, whose ranking is then shared.
 };
 
 class Tuner {
@@ -87,17 +87,21 @@ class Tuner {
     const std::span<Contest> chains = std::span(contests_).subspan(base_.steps.size());
     rank(std::span(contests_).first(base_.steps.size()));
     for (Contest& chain : chains) {
-      if (!chain.tactics.empty() && chain.tactics.front().cost > kChainOptimism * members_time(chain)) chain.tactics.clear();
+      if (!chain.tactics.empty() && chain.tactics.front().cost > kChainOptimism * members_time(chain))
+        chain.tactics.clear();
     }
     rank(chains);
 
     std::vector<double> gains;
     for (const Contest& chain : chains) {
-      gains.push_back(chain.tactics.empty() || ranking(chain).empty() ? -1 : members_time(chain) - ranking(chain).front().microseconds);
+      gains.push_back(chain.tactics.empty() || ranking(chain).empty()
+                          ? -1
+                          : members_time(chain) - ranking(chain).front().microseconds);
     }
     Selection selection{.plan = base_};
     std::vector<const Contest*> finals;
-    for (const std::size_t index : merge_best_chains(selection.plan, chains_, gains)) finals.push_back(&contests_[index]);
+    for (const std::size_t index : merge_best_chains(selection.plan, chains_, gains))
+      finals.push_back(&contests_[index]);
     const Ranking picks = choose_in_plan(selection.plan, finals);
     for (std::size_t i = 0; i < finals.size(); ++i) selection.add(finals[i]->tactics[picks[i].tactic]);
     selection.concurrency = static_cast<Concurrency>(picks.back().tactic);
@@ -127,7 +131,8 @@ class Tuner {
     if (all.empty()) return;
     const double ceiling = (effort_.variants > 10 ? 4 : 2) * all.front().cost;
     for (const Tactic& tactic : all) {
-      if (tactic.cost > ceiling || (!settings.contains(tactic.variant) && settings.size() == effort_.variants)) continue;
+      if (tactic.cost > ceiling || (!settings.contains(tactic.variant) && settings.size() == effort_.variants))
+        continue;
       if (++settings[tactic.variant] <= effort_.settings) contest.tactics.push_back(tactic);
     }
     // The last on the list is what is left if all the others are rejected.
@@ -148,7 +153,8 @@ class Tuner {
       kernels.push_back(contests_[member].tactics[ranking(contests_[member]).front().tactic].generate());
     }
     for (std::size_t i = 0; contest.members.empty() && i < contest.step->stages.size(); ++i) {
-      const Step part{.stages = {contest.step->stages[i]}, .reads = contest.step->reads, .writes = {contest.step->writes[i]}};
+      const Step part{
+          .stages = {contest.step->stages[i]}, .reads = contest.step->reads, .writes = {contest.step->writes[i]}};
       kernels.push_back(last_resort(task(part), kReferenceTerms));
     }
     return kernels;
@@ -162,14 +168,16 @@ class Tuner {
       const Stage& stage = contest.step->stages.front();
       const bool is_settled = contest.members.empty() && contest.timed == 1 &&
                               (!stage.main || base_.graph->node(*stage.main).is<op::TopK, op::NonMaxSuppression>());
-      const std::optional<Ranking> known = is_settled ? Ranking{{0, contest.tactics[0].cost}} : cached_ranking(contest.key);
+      const std::optional<Ranking> known =
+          is_settled ? Ranking{{0, contest.tactics[0].cost}} : cached_ranking(contest.key);
       rankings_[contest.key] = known.value_or(Ranking{});
       if (!known) open.push_back(&contest);
     }
     // Each contest's tactics, then its reference.
     std::vector<std::vector<Kernel>> kernels(open.size());
     parallel_for(open.size(), 0, [&](std::size_t i) {
-      for (const Tactic& tactic : std::span(open[i]->tactics).first(open[i]->timed)) kernels[i].push_back(tactic.generate());
+      for (const Tactic& tactic : std::span(open[i]->tactics).first(open[i]->timed))
+        kernels[i].push_back(tactic.generate());
       std::ranges::move(reference_for(*open[i]), std::back_inserter(kernels[i]));
     });
     std::vector<Kernel> all;
@@ -246,7 +254,9 @@ class Tuner {
     for (const std::size_t first : first_of) steps.push_back(&loaded[first]);
 
     std::optional<PlanBench> bench;
-    const auto time_with = [&](Concurrency concurrency) { return bench.emplace(sampler(), context_, plan, concurrency).microseconds(steps); };
+    const auto time_with = [&](Concurrency concurrency) {
+      return bench.emplace(sampler(), context_, plan, concurrency).microseconds(steps);
+    };
     const double side_by_side = time_with(Concurrency::kBranches);
     double best = time_with(Concurrency::kInSequence);
     log("whole plan: {:.1f} us in sequence, {:.1f} with branches side by side", best, side_by_side);
@@ -293,7 +303,8 @@ class Tuner {
 
 }  // namespace
 
-Tuned select_by_timing(const KernelContext& context, const Graph& graph, Library& library, const CompileOptions& options) {
+Tuned select_by_timing(const KernelContext& context, const Graph& graph, Library& library,
+                       const CompileOptions& options) {
   return Tuner(context, graph, library, options).run();
 }
 

@@ -12,6 +12,7 @@ struct Tuned {
 
 // Times the cost model's favourites for each distinct step and chain, checks the winners against plainer kernels, and
 // then tries the runners-up inside the whole plan. Results are cached on disk. KILN_LOG_TUNING=1 prints them all.
-Tuned select_by_timing(const KernelContext& context, const Graph& graph, Library& library, const CompileOptions& options);
+Tuned select_by_timing(const KernelContext& context, const Graph& graph, Library& library,
+                       const CompileOptions& options);
 
 }  // namespace kiln::cuda
