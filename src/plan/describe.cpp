@@ -17,7 +17,7 @@ double flops_of(const Graph& graph, const Node& node) {
 
 }  // namespace
 
-StepInfo describe(const Plan& plan, const Step& step) {
+StepInfo describe(const StepPlan& plan, const Step& step) {
   const Graph& graph = *plan.graph;
   const Stage& first = step.stages.front();
   const Write& last = step.writes.back();

@@ -9,12 +9,12 @@
 namespace kiln {
 namespace {
 
-const Node* main_of(const Plan& plan, const Step& step) {
+const Node* main_of(const StepPlan& plan, const Step& step) {
   const auto& main = step.stages.front().main;
   return step.form == Step::Form::kSingle && main ? &plan.graph->node(*main) : nullptr;
 }
 
-Merge join(const Plan& plan, const std::vector<int>& members, Step::Form form) {
+Merge join(const StepPlan& plan, const std::vector<int>& members, Step::Form form) {
   Merge merge{.members = members, .step = {.form = form}};
   for (const int member : members) {
     const Step& step = plan.steps[member];
@@ -26,7 +26,7 @@ Merge join(const Plan& plan, const std::vector<int>& members, Step::Form form) {
 }
 
 // Whether the step reads `value` as its main node's image, and in no other way.
-bool continues_from(const Plan& plan, const Step& step, ValueId value, const std::vector<NodeId>& readers) {
+bool continues_from(const StepPlan& plan, const Step& step, ValueId value, const std::vector<NodeId>& readers) {
   const Node* main = main_of(plan, step);
   if (main == nullptr || !main->is<op::Conv, op::Pool>() || main->inputs[0] != value) return false;
   const Stage& stage = step.stages.front();
@@ -36,7 +36,7 @@ bool continues_from(const Plan& plan, const Step& step, ValueId value, const std
 
 }  // namespace
 
-std::vector<Merge> offer_siblings(const Plan& plan, const StepPredicate& eligible) {
+std::vector<Merge> offer_siblings(const StepPlan& plan, const StepPredicate& eligible) {
   std::map<std::vector<Ints>, std::vector<int>> families;
   for (int index = 0; index < std::ssize(plan.steps); ++index) {
     const Step& step = plan.steps[index];
@@ -56,7 +56,7 @@ std::vector<Merge> offer_siblings(const Plan& plan, const StepPredicate& eligibl
   return merges;
 }
 
-std::vector<Merge> offer_chains(const Plan& plan, std::size_t max_length) {
+std::vector<Merge> offer_chains(const StepPlan& plan, std::size_t max_length) {
   const int count = static_cast<int>(plan.steps.size());
   const std::vector<std::vector<NodeId>> readers = plan.graph->readers();
   const std::vector<std::vector<int>> waits = data_dependencies(plan);
@@ -134,7 +134,7 @@ std::vector<std::size_t> best_disjoint_chains(const std::vector<Merge>& chains, 
   return chosen;
 }
 
-std::vector<int> apply_merges(Plan& plan, const std::vector<Merge>& merges) {
+std::vector<int> apply_merges(StepPlan& plan, const std::vector<Merge>& merges) {
   std::vector<int> origins(plan.steps.size());
   std::iota(origins.begin(), origins.end(), 0);
   std::vector<bool> absorbed(plan.steps.size());

@@ -59,7 +59,7 @@ struct Step {
   std::vector<Write> writes;
 };
 
-struct Plan {
+struct StepPlan {
   const Graph* graph = nullptr;
   std::vector<Step> steps;  // In an order in which they can run.
   std::vector<Buffer> buffers;
@@ -74,12 +74,12 @@ struct Plan {
 // Whether a convolution multiplies in float16.
 using HalfPredicate = std::function<bool(const Node&)>;
 
-Plan make_plan(const Graph& graph, const HalfPredicate& computes_in_half);
+StepPlan make_plan(const Graph& graph, const HalfPredicate& computes_in_half);
 
 // The stored values that the stages' nodes read from outside themselves.
 std::vector<ValueId> reads_of(const Graph& graph, const std::vector<Stage>& stages);
 
 // Leaves the tactic and the device to the back end.
-StepInfo describe(const Plan& plan, const Step& step);
+StepInfo describe(const StepPlan& plan, const Step& step);
 
 }  // namespace kiln

@@ -7,7 +7,7 @@
 
 namespace kiln {
 
-std::vector<std::vector<int>> data_dependencies(const Plan& plan) {
+std::vector<std::vector<int>> data_dependencies(const StepPlan& plan) {
   std::vector<std::set<int>> writers(plan.views.size());
   for (int index = 0; index < std::ssize(plan.steps); ++index) {
     for (const Write& write : plan.steps[index].writes) {
@@ -26,7 +26,7 @@ std::vector<std::vector<int>> data_dependencies(const Plan& plan) {
   return waits;
 }
 
-Schedule schedule(const Plan& plan, Concurrency concurrency) {
+Schedule schedule(const StepPlan& plan, Concurrency concurrency) {
   const int count = static_cast<int>(plan.steps.size());
   Schedule result;
   HappensBefore order = HappensBefore::in_sequence();

@@ -9,7 +9,7 @@
 namespace kiln {
 
 // For each step, the earlier steps that write what it reads.
-std::vector<std::vector<int>> data_dependencies(const Plan& plan);
+std::vector<std::vector<int>> data_dependencies(const StepPlan& plan);
 
 enum class Concurrency : std::uint8_t { kInSequence, kBranches };
 
@@ -22,6 +22,6 @@ struct Schedule {
 };
 
 // Buffers share memory only if the waits keep all their steps apart.
-Schedule schedule(const Plan& plan, Concurrency concurrency);
+Schedule schedule(const StepPlan& plan, Concurrency concurrency);
 
 }  // namespace kiln

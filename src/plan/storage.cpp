@@ -28,7 +28,7 @@ class StoragePlanner {
     }
   }
 
-  Plan run() {
+  StepPlan run() {
     bind_ports();
     for (auto stage = stages_.rbegin(); stage != stages_.rend(); ++stage) place_operands(*stage);
     for (const Stage& stage : stages_) view_operand(stage);
@@ -238,12 +238,12 @@ class StoragePlanner {
   const std::vector<Stage> stages_;
   std::vector<ValueFacts> values_;
   std::vector<std::pair<ValueId, int>> output_copies_;  // An output that is a constant, an input or listed twice.
-  Plan plan_;
+  StepPlan plan_;
 };
 
 }  // namespace
 
-Plan make_plan(const Graph& graph, const HalfPredicate& computes_in_half) {
+StepPlan make_plan(const Graph& graph, const HalfPredicate& computes_in_half) {
   return StoragePlanner(graph, computes_in_half).run();
 }
 

@@ -74,7 +74,7 @@ TEST(Compile, EveryFamilyForEveryGeneration) {
   for (const Target& target : {Target{}, kAmpere, kTuring}) {
     for (const Precision precision : {Precision::kFp16, Precision::kFp32, Precision::kStrictFp32}) {
       const KernelContext context{target, precision, false, &constants};
-      const Plan plan = base_plan(context, graph);
+      const StepPlan plan = base_plan(context, graph);
       std::vector<Step> steps = plan.steps;
       for (const Merge& chain : offer_chains(plan, kMaxChainLength)) steps.push_back(chain.step);
       std::set<std::string> done;
@@ -98,7 +98,7 @@ std::set<std::string> general_kernels(const Graph& graph, const Shape& input, bo
   const ConstantFacts constants;
   const KernelContext context{{}, Precision::kFp16, true, &constants};
   const Graph fixed = test::specialised_for(graph, std::array{Tensor({DType::kFloat32, input})});
-  const Plan plan = base_plan(context, fixed);
+  const StepPlan plan = base_plan(context, fixed);
   std::set<std::string> keys;
   for (const Step& step : plan.steps) {
     for (const Tactic& tactic : tactics_for({context, plan, step})) {

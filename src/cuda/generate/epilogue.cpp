@@ -6,7 +6,7 @@
 
 namespace kiln::cuda {
 
-std::vector<ValueId> side_operands(const Plan& plan, const Stage& stage, int width) {
+std::vector<ValueId> side_operands(const StepPlan& plan, const Stage& stage, int width) {
   const Graph& graph = *plan.graph;
   std::vector<ValueId> derived{graph.node(*stage.main).output()};
   std::vector<ValueId> sides;
@@ -30,7 +30,7 @@ std::vector<ValueId> side_operands(const Plan& plan, const Stage& stage, int wid
 }
 
 void write_fetch(KernelWriter& out, const Stage& stage, const std::vector<ValueId>& sides, int width) {
-  const Plan& plan = out.plan();
+  const StepPlan& plan = out.plan();
   out.open("struct Side");
   for (std::size_t i = 0; i < sides.size(); ++i) {
     out.line("Pack<{}, {}> operand{};", stored_name(plan.stored_type(plan.view(sides[i]))), width, i);

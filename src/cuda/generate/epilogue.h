@@ -10,7 +10,7 @@ namespace kiln::cuda {
 inline Position cell_position(std::string channel = "at.c") { return {"at.n", "at.y", "at.x", std::move(channel)}; }
 
 // The stored values that the stage's epilogue reads at its own position, such as a residual.
-std::vector<ValueId> side_operands(const Plan& plan, const Stage& stage, int width);
+std::vector<ValueId> side_operands(const StepPlan& plan, const Stage& stage, int width);
 
 // Writes `struct Side`, which holds them, and `Side fetch(p, at)`.
 void write_fetch(KernelWriter& out, const Stage& stage, const std::vector<ValueId>& sides, int width);

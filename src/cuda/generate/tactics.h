@@ -11,7 +11,7 @@ namespace kiln::cuda {
 // Tactics refer to the context, the plan and the step, which must outlive them.
 struct Task {
   const KernelContext& context;
-  const Plan& plan;
+  const StepPlan& plan;
   const Step& step;
 };
 

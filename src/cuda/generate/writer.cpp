@@ -13,7 +13,7 @@ namespace {
 // Leaves room for the overhang of tiles and padding.
 constexpr std::int64_t kMaxNarrowIndex = (std::int64_t{1} << 31) - (1 << 24);
 
-bool needs_wide_index(const Plan& plan, const Step& step) {
+bool needs_wide_index(const StepPlan& plan, const Step& step) {
   const auto is_large = [&](ValueId value) {
     const auto& view = plan.views[value];
     return (view ? plan.buffers[view->buffer].elements : element_count(plan.graph->shape(value))) > kMaxNarrowIndex;
@@ -48,7 +48,7 @@ std::string_view stored_name(DType dtype) {
 
 std::string_view computed_name(DType dtype) { return stored_name(dtype == DType::kFloat16 ? DType::kFloat32 : dtype); }
 
-KernelWriter::KernelWriter(const KernelContext& context, const Plan& plan, const Step& step)
+KernelWriter::KernelWriter(const KernelContext& context, const StepPlan& plan, const Step& step)
     : context_(context), plan_(plan), needs_wide_index_(needs_wide_index(plan, step)) {}
 
 void KernelWriter::append(const std::string& text) { body_.append(2 * blocks_.size(), ' ').append(text) += '\n'; }

@@ -19,10 +19,10 @@ std::string_view computed_name(DType dtype);  // The C++ type in registers.
 
 class KernelWriter {
  public:
-  KernelWriter(const KernelContext& context, const Plan& plan, const Step& step);
+  KernelWriter(const KernelContext& context, const StepPlan& plan, const Step& step);
 
   const KernelContext& context() const { return context_; }
-  const Plan& plan() const { return plan_; }
+  const StepPlan& plan() const { return plan_; }
   const Graph& graph() const { return *plan_.graph; }
 
   template <class... Args>
@@ -76,7 +76,7 @@ class KernelWriter {
   std::string bits(std::uint64_t value, std::string_view type);
 
   const KernelContext& context_;
-  const Plan& plan_;
+  const StepPlan& plan_;
   bool needs_wide_index_;
   Kernel kernel_;
   std::string body_;

@@ -99,7 +99,7 @@ class CudaRunner : public Runner {
 
 }  // namespace
 
-Layout lay_out(const Plan& plan, Concurrency concurrency, const Target& target) {
+Layout lay_out(const StepPlan& plan, Concurrency concurrency, const Target& target) {
   Schedule order = schedule(plan, concurrency);
   Layout layout{
       .waits = std::move(order.waits), .arena_bytes = order.arena_bytes, .overlap = target.overlaps_launches()};

@@ -23,7 +23,7 @@ struct Layout {
   bool separate_tensors = false;
 };
 
-Layout lay_out(const Plan& plan, Concurrency concurrency, const Target& target);
+Layout lay_out(const StepPlan& plan, Concurrency concurrency, const Target& target);
 
 // A layout's arena, and an address for each buffer in it.
 struct Workspace {

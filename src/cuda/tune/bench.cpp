@@ -61,7 +61,7 @@ double Sampler::error(CUdeviceptr address, CUdeviceptr expected, const Buffer& b
   return sums[0] == 0 ? 0 : std::sqrt(sums[0] / sums[1]);
 }
 
-StepBench::StepBench(Sampler& sampler, const KernelContext& context, const Plan& plan, const Step& step,
+StepBench::StepBench(Sampler& sampler, const KernelContext& context, const StepPlan& plan, const Step& step,
                      std::span<const LoadedStep> reference)
     : sampler_(sampler),
       plan_(plan),
@@ -113,7 +113,7 @@ double StepBench::error(const LoadedStep& step) {
   return worst;
 }
 
-PlanBench::PlanBench(Sampler& sampler, const KernelContext& context, const Plan& plan, Concurrency concurrency)
+PlanBench::PlanBench(Sampler& sampler, const KernelContext& context, const StepPlan& plan, Concurrency concurrency)
     : sampler_(sampler),
       layout_(lay_out(plan, concurrency, context.target)),
       workspace_(sampler.device(), layout_),

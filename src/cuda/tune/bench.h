@@ -34,7 +34,7 @@ class Sampler {
 class StepBench {
  public:
   // `reference` does the work of `step` in a way that can be trusted. It may leave out some results.
-  StepBench(Sampler& sampler, const KernelContext& context, const Plan& plan, const Step& step,
+  StepBench(Sampler& sampler, const KernelContext& context, const StepPlan& plan, const Step& step,
             std::span<const LoadedStep> reference);
 
   // As one of many in a row, which is how steps run in a plan. `guess` is in microseconds.
@@ -47,7 +47,7 @@ class StepBench {
   LaunchGraph graph_of(std::vector<const LoadedStep*> steps);
 
   Sampler& sampler_;
-  const Plan& plan_;
+  const StepPlan& plan_;
   bool overlap_;
   Memory faults_;
   std::map<int, Memory> buffers_;
@@ -58,7 +58,7 @@ class StepBench {
 // A whole plan, with noise for its inputs.
 class PlanBench {
  public:
-  PlanBench(Sampler& sampler, const KernelContext& context, const Plan& plan, Concurrency concurrency);
+  PlanBench(Sampler& sampler, const KernelContext& context, const StepPlan& plan, Concurrency concurrency);
   double microseconds(std::vector<const LoadedStep*> steps);
 
  private:

@@ -33,7 +33,7 @@ void GeneralKernels::keep(std::span<const Kernel> kernels, const std::vector<std
 void GeneralKernels::prepare(const KernelContext& context, const Graph& graph, const ProgressCallback& progress) {
   std::vector<Kernel> kernels;
   std::vector<std::string> variants;
-  const Plan plan = base_plan(context, graph);
+  const StepPlan plan = base_plan(context, graph);
   for (const Step& step : plan.steps) {
     const std::vector<Tactic> tactics = tactics_for({context, plan, step});
     for (const Tactic* tactic :

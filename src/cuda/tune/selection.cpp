@@ -9,8 +9,8 @@ void Selection::add(const Tactic& tactic) {
   tactics.push_back(tactic.name());
 }
 
-Plan base_plan(const KernelContext& context, const Graph& graph) {
-  Plan plan =
+StepPlan base_plan(const KernelContext& context, const Graph& graph) {
+  StepPlan plan =
       make_plan(graph, [&](const Node& node) { return context.arithmetic(graph, node) == Arithmetic::kFloat16; });
   std::vector<Merge> siblings =
       offer_siblings(plan, [&](const Step& step) { return can_join_siblings({context, plan, step}); });
@@ -19,7 +19,7 @@ Plan base_plan(const KernelContext& context, const Graph& graph) {
   return plan;
 }
 
-std::vector<std::size_t> merge_best_chains(Plan& plan, const std::vector<Merge>& chains,
+std::vector<std::size_t> merge_best_chains(StepPlan& plan, const std::vector<Merge>& chains,
                                            const std::vector<double>& gains) {
   std::vector<std::size_t> source(plan.steps.size());
   std::iota(source.begin(), source.end(), 0);
@@ -35,7 +35,7 @@ std::vector<std::size_t> merge_best_chains(Plan& plan, const std::vector<Merge>&
 
 Selection select(const KernelContext& context, const Graph& graph, const TacticChooser& choose,
                  const ChainRater& gain) {
-  const Plan base = base_plan(context, graph);
+  const StepPlan base = base_plan(context, graph);
   const std::vector<Merge> chains = gain ? offer_chains(base, kMaxChainLength) : std::vector<Merge>{};
   std::vector<Tactic> picks;
   picks.reserve(base.steps.size() + chains.size());

@@ -12,7 +12,7 @@
 namespace kiln::cuda {
 
 struct Selection {
-  Plan plan;
+  StepPlan plan;
   std::vector<Kernel> kernels;  // By step.
   std::vector<std::string> tactics;
   Concurrency concurrency = Concurrency::kInSequence;
@@ -23,7 +23,7 @@ struct Selection {
 inline constexpr std::size_t kMaxChainLength = 4;
 
 // With siblings merged, since that always pays.
-Plan base_plan(const KernelContext& context, const Graph& graph);
+StepPlan base_plan(const KernelContext& context, const Graph& graph);
 
 // `choose` picks one of a step's tactics, which come cheapest first. `gain` rates a chain, given its tactics and its
 // members'; without it, there are none.
@@ -36,7 +36,7 @@ Selection select_by_cost(const KernelContext& context, const Graph& graph);
 
 // Rewrites `plan` with the chains that gain the most. Returns, for each of its new steps, an index into the old steps
 // followed by `chains`.
-std::vector<std::size_t> merge_best_chains(Plan& plan, const std::vector<Merge>& chains,
+std::vector<std::size_t> merge_best_chains(StepPlan& plan, const std::vector<Merge>& chains,
                                            const std::vector<double>& gains);
 
 }  // namespace kiln::cuda

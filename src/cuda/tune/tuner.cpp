@@ -228,7 +228,7 @@ class Tuner {
 
   // A step's time also depends on its neighbours: on the cache, and on who leaves room for whom. Returns a pick for
   // each step, and then the concurrency.
-  Ranking choose_in_plan(const Plan& plan, const std::vector<const Contest*>& finals) {
+  Ranking choose_in_plan(const StepPlan& plan, const std::vector<const Contest*>& finals) {
     std::string key = "plan";
     Ranking picks;
     std::map<std::string, std::vector<std::size_t>> twins;
@@ -293,7 +293,7 @@ class Tuner {
   Library& library_;
   const ProgressCallback& progress_;
   const Effort effort_;
-  const Plan base_;
+  const StepPlan base_;
   const std::vector<Merge> chains_;
   std::vector<Contest> contests_;  // The base plan's steps, then the chains.
   std::map<std::string, Ranking> rankings_;
