@@ -9,5 +9,8 @@ foreach(folder IN ITEMS support graph reference rewrite plan cpu cuda engine imp
   add_subdirectory(src/${folder})
 endforeach()
 
-enable_testing()
-add_subdirectory(tests)
+if(PROJECT_IS_TOP_LEVEL)
+  enable_testing()
+  add_subdirectory(tests)
+  add_subdirectory(examples/cpp)
+endif()

@@ -37,6 +37,7 @@ function(kiln_library name)
   add_library(kiln_${name} STATIC ${sources})
   target_include_directories(kiln_${name} PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
   target_include_directories(kiln_${name} SYSTEM PUBLIC ${KILN_GENERATED_DIR})
+  target_compile_features(kiln_${name} PUBLIC cxx_std_20)
   target_link_libraries(kiln_${name} PUBLIC fmt::fmt ${public} PRIVATE ${private})
 endfunction()
 
