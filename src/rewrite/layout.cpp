@@ -11,10 +11,23 @@
 namespace kiln::rewrite {
 namespace {
 
-// The number of leading operands that share the result's axes, if the primitive can work in any order; otherwise 0.
+bool treats_pixels_apart(const Node& node) {
+  const auto* conv = node.as<op::Conv>();
+  const auto all_are = [](const Ints& list, std::int64_t value) { return list == Ints(list.size(), value); };
+  return conv != nullptr && all_are(conv->window.size, 1) && all_are(conv->window.strides, 1) &&
+         all_are(conv->window.before, 0) && all_are(conv->window.after, 0);
+}
+
+// A dense layer takes its rows in any order, but needs each row whole.
+bool can_work_in(const Order& order, const Node& node) {
+  return !node.is<op::Conv>() || order.back() == std::ssize(order) - 1;
+}
+
+// The number of leading operands that share the result's axes, if the primitive can work in other orders; otherwise 0.
 int flexible_operands(const Graph& graph, const Node& node) {
   if (node.is<op::Elementwise, op::Quantize, op::Dequantize, op::Concat>()) return static_cast<int>(node.inputs.size());
   if (node.is<op::Cast, op::Pad, op::Slice, op::Resize, op::Reduce, op::Softmax, op::Cumulate>()) return 1;
+  if (treats_pixels_apart(node)) return 1;
   if (node.is<op::Gather>()) return graph.type(node.inputs[1]).rank() == 1 ? 1 : 0;
   if (node.is<op::Broadcast>()) return graph.shape(node.inputs[1]) == Shape{graph.type(node.output()).rank()} ? 1 : 0;
   return 0;
@@ -48,7 +61,7 @@ std::vector<std::optional<Order>> wished_orders(const Graph& graph) {
     const std::optional<Order>& wanted = wishes[node.output()];
     if (node.inputs.empty() || node.is<op::ShapeOf>()) continue;
     const ValueId first = node.inputs[0];
-    const int flexible = wanted ? flexible_operands(graph, node) : 0;
+    const int flexible = wanted && can_work_in(*wanted, node) ? flexible_operands(graph, node) : 0;
     for (int i = 0; i < flexible; ++i) wish(node.inputs[i], *wanted);
     if (wanted && node.is<op::Transpose>()) {
       wish(first, picked(node.as<op::Transpose>()->permutation, *wanted));
@@ -182,11 +195,13 @@ class Layout {
     std::vector<ValueId> movable(node.inputs.begin(), node.inputs.begin() + flexible);
     std::erase_if(movable, [&](ValueId value) { return fixed_[value] || rank(value) < rank(result); });
     std::vector<Order> candidates;
-    for (const ValueId value : movable) {
-      const Order& order = original(value).order;
+    const auto consider = [&](const Order& order) {
       const bool is_new = !std::ranges::is_sorted(order) && std::ranges::count(candidates, order) == 0;
-      if (is_new && candidates.size() < kMaxCandidates) candidates.push_back(order);
-    }
+      if (is_new && can_work_in(order, node) && candidates.size() < kMaxCandidates) candidates.push_back(order);
+    };
+    // An image on its way to a convolution is resized channels last, as back ends do that best.
+    if (node.is<op::Resize>() && wishes_[result]) consider(*wishes_[result]);
+    for (const ValueId value : movable) consider(original(value).order);
     candidates.push_back(natural_order(rank(result)));
 
     return std::ranges::min(candidates, {}, [&](const Order& order) {
