@@ -16,6 +16,7 @@ namespace {
 constexpr std::int64_t kSmallElements = 8192;
 constexpr std::int64_t kMaxGeneratedBytes = std::int64_t{4} << 20;  // A result may be this large,
 constexpr std::int64_t kMaxGrowth = 8;                              // or this many times its operands' size.
+constexpr std::int64_t kMaxSearchedElements = 1 << 18;
 constexpr double kMaxSteps = 1 << 28;
 constexpr int kMaxRounds = 16;
 
@@ -147,7 +148,8 @@ bool is_foldable(const Graph& graph, const Node& node) {
   if (node.is<op::Constant>()) return true;
   const auto has_static_shape = [&](ValueId value) { return is_static(graph.shape(value)); };
   if (!std::ranges::all_of(node.inputs, has_static_shape)) return false;
-  if (!has_static_shape(node.output())) return node.is<op::NonZero>();
+  if (node.is<op::NonZero>()) return element_count(graph.shape(node.inputs[0])) <= kMaxSearchedElements;
+  if (!has_static_shape(node.output())) return false;
   const std::int64_t limit = std::max(kMaxGeneratedBytes, kMaxGrowth * bytes_of(graph, node.inputs));
   return bytes_of(graph, node.outputs) <= limit && steps_of(graph, node) <= kMaxSteps;
 }

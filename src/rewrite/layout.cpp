@@ -13,7 +13,9 @@ namespace {
 
 bool treats_pixels_apart(const Node& node) {
   const auto* conv = node.as<op::Conv>();
-  const auto all_are = [](const Ints& list, std::int64_t value) { return list == Ints(list.size(), value); };
+  const auto all_are = [](const Ints& list, std::int64_t value) {
+    return std::ranges::count(list, value) == std::ssize(list);
+  };
   return conv != nullptr && all_are(conv->window.size, 1) && all_are(conv->window.strides, 1) &&
          all_are(conv->window.before, 0) && all_are(conv->window.after, 0);
 }

@@ -11,7 +11,8 @@ namespace kiln::rewrite {
 struct Budget {
   std::int64_t folded_bytes = 0;
   std::int64_t unrolled_nodes = 0;
-  int depth = 0;  // Of the subgraph in hand.
+  std::int64_t trial_nodes = 0;  // For counting the iterations of loops.
+  int depth = 0;                 // Of the subgraph in hand.
 };
 
 // Applies the rules, folds small constants, merges equal nodes and drops dead ones, until none of these is left to do.

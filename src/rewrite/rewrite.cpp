@@ -39,6 +39,7 @@ constexpr std::array kPasses = {
 constexpr std::int64_t kFoldedBytes = std::int64_t{512} << 20;  // Besides a multiple of the model's own constants.
 constexpr std::int64_t kFoldedPerConstantByte = 32;
 constexpr std::int64_t kUnrolledNodes = 65536;
+constexpr std::int64_t kTrialNodes = 16 * kUnrolledNodes;
 
 std::int64_t constant_bytes(const Graph& graph) {
   std::int64_t total = 0;
@@ -88,7 +89,7 @@ Graph run_passes(const Graph& graph, Budget& budget) {
 
 Graph simplify(const Graph& graph) {
   using namespace rewrite;
-  Budget budget = {kFoldedBytes + kFoldedPerConstantByte * constant_bytes(graph), kUnrolledNodes};
+  Budget budget = {kFoldedBytes + kFoldedPerConstantByte * constant_bytes(graph), kUnrolledNodes, kTrialNodes};
   return run_passes(graph, budget);
 }
 

@@ -39,7 +39,8 @@ Graph bound(const Graph& graph, const std::vector<Argument>& arguments, const In
   Budget nested = budget;
   ++nested.depth;
   result = run_passes(result, nested);
-  budget = {nested.folded_bytes, nested.unrolled_nodes, budget.depth};
+  --nested.depth;
+  budget = nested;
   return result;
 }
 
@@ -68,9 +69,11 @@ Results rewrite_if(const op::If& op, const std::vector<Value>& operands, const s
   return results;
 }
 
-// The number of iterations, if shapes and small integers decide it and it is at most `most`.
-std::optional<std::int64_t> trip_count(const op::Loop& loop, const std::vector<Value>& operands, std::int64_t most) {
+// The number of iterations, if shapes and small integers decide it and the loop is short enough to unroll.
+std::optional<std::int64_t> trip_count(const op::Loop& loop, const std::vector<Value>& operands, Budget& budget) {
   const Graph& body = *loop.body;
+  const std::int64_t most =
+      std::min({kMaxUnrolledNodes, budget.unrolled_nodes, budget.trial_nodes}) / body.node_count();
   const std::optional<Ints> limit = known_ints(operands[0]);
   std::optional<Ints> condition = known_ints(operands[1]);
   std::vector<Value> arguments = operands;
@@ -81,9 +84,10 @@ std::optional<std::int64_t> trip_count(const op::Loop& loop, const std::vector<V
                  : input(trial, "", value.type());
   }
   arguments.erase(arguments.begin());
-  for (std::int64_t trips = 0; limit && trips <= most; ++trips) {
+  for (std::int64_t trips = 0; limit; ++trips) {
     if (trips >= limit->front() || condition == Ints{0}) return trips;
-    if (!condition) break;
+    if (!condition || trips == most) break;
+    budget.trial_nodes -= body.node_count();
     arguments[0] = scalar_constant(trial, DType::kInt64, static_cast<double>(trips));
     const std::vector<Value> results = inline_graph(trial, body, arguments);
     condition = known_ints(results[0]);
@@ -108,10 +112,9 @@ std::vector<Value> unrolled(const op::Loop& loop, const std::vector<Value>& oper
 }
 
 std::vector<Value> run_or_unroll(const op::Loop& loop, const std::vector<Value>& operands, Budget& budget) {
-  const std::int64_t size = loop.body->node_count();
-  const auto trips = trip_count(loop, operands, std::min(kMaxUnrolledNodes, budget.unrolled_nodes) / size);
+  const auto trips = trip_count(loop, operands, budget);
   if (trips.value_or(0) == 0) return apply_all(loop, operands);
-  budget.unrolled_nodes -= *trips * size;
+  budget.unrolled_nodes -= *trips * loop.body->node_count();
   return unrolled(loop, operands, *trips);
 }
 

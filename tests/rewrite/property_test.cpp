@@ -138,6 +138,79 @@ class RandomGraph {
   std::vector<Value> values_;
 };
 
+// Any primitive, with any attributes, on any operands: as a damaged file might have it. Most are refused.
+class WildGraph {
+ public:
+  explicit WildGraph(std::uint64_t seed) : s_(seed) {}
+
+  Sample draw() {
+    Value last = operand();
+    for (int tries = 0, added = 0; tries < 400 && added < 3; ++tries) {
+      Op op = any_primitive(std::make_index_sequence<std::variant_size_v<Op>>());
+      rank_ = last.rank();
+      std::visit([&](auto& primitive) { primitive.fields([&](std::string_view, auto& field) { fill(field); }); }, op);
+      std::vector<Value> operands = {last};
+      for (auto more = between(0, 3); more > 0; --more) operands.push_back(s_.random.chance(0.2) ? last : operand());
+      try {
+        const Value next = apply(op, operands);
+        if (!is_static(next.shape()) || element_count(next.shape()) > 1000) continue;
+        last = next;
+        ++added;
+      } catch (const Error&) {
+        continue;
+      }
+    }
+    s_.output(last);
+    return s_.finish();
+  }
+
+ private:
+  std::int64_t between(std::int64_t low, std::int64_t high) { return s_.random.between(low, high); }
+  std::int64_t number() {
+    return s_.random.chance(0.03) ? s_.random.pick({INT64_MIN, INT64_MAX}) : s_.random.pick({-1, 0, 0, 1, 1, 1, 2, 3});
+  }
+
+  template <std::size_t... kIndices>
+  Op any_primitive(std::index_sequence<kIndices...> /*all*/) {
+    return s_.random.pick({Op(std::in_place_index<kIndices>)...});
+  }
+
+  template <class Field>
+  void fill(Field& field) {
+    if constexpr (std::is_same_v<Field, Ints>) {
+      field.resize(std::max(s_.random.pick({1, rank_, rank_ - 2}), 0));
+      std::ranges::generate(field, [&] { return number(); });
+    } else if constexpr (std::is_enum_v<Field>) {
+      field = static_cast<Field>(between(0, std::is_same_v<Field, Fn> ? 70 : 7));
+    } else if constexpr (std::is_arithmetic_v<Field>) {
+      field = static_cast<Field>(number());
+    }
+  }
+
+  Value operand() {
+    Ints values(s_.random.pick({1, rank_}));
+    std::ranges::generate(values, [&] { return number(); });
+    if (s_.random.chance(0.4)) return ints(s_.graph(), values);
+    Shape shape(s_.random.pick({0, 0, 1, 2, 3, 4}));
+    std::ranges::generate(shape, [&] { return s_.random.pick({0, 1, 1, 2, 2, 2, 3}); });
+    const DType dtype = s_.random.pick({DType::kFloat32, DType::kFloat32, DType::kInt64, DType::kBool});
+    if (dtype == DType::kFloat32 && s_.random.chance(0.5)) return s_.input(shape);
+    return s_.weights(shape, 0, 2, dtype);
+  }
+
+  Sketch s_;
+  int rank_ = 1;
+};
+
+Graph only_live(const Graph& graph) {
+  const std::vector<bool> live = live_nodes(graph);
+  Copier copier(graph);
+  for (NodeId id = 0; id < graph.node_count(); ++id) {
+    if (live[id]) copier.copy(graph.node(id));
+  }
+  return copier.finish();
+}
+
 void expect_canonical(const Graph& graph) {
   const std::vector<bool> live = live_nodes(graph);
   for (NodeId id = 0; id < graph.node_count(); ++id) {
@@ -170,10 +243,32 @@ void expect_same_answers(const Sample& sample, const Ints& free_axes, double tol
   expect_canonical(special);
 }
 
-TEST(Rewriting, KeepsTheAnswersOfRandomGraphs) {
+int seeds() {
   const char* asked = std::getenv("KILN_TEST_SEEDS");
+  return asked ? std::stoi(asked) : 1000;
+}
+
+TEST(Rewriting, KeepsTheAnswersOfWhateverInferenceAccepts) {
+  int answered = 0;
+  for (int seed = 0; seed < seeds() && !HasFailure(); ++seed) {
+    const Sample sample = WildGraph(seed).draw();
+    const Graph live = only_live(sample.graph);
+    std::vector<Tensor> expected;
+    try {
+      expected = evaluate(live, sample.inputs);
+    } catch (const Error&) {
+      continue;  // An index out of range.
+    }
+    EXPECT_TRUE(is_close(evaluate(simplify(live), sample.inputs), expected)) << "seed " << seed << "\n"
+                                                                             << to_string(live);
+    ++answered;
+  }
+  EXPECT_GT(answered, seeds() / 2);
+}
+
+TEST(Rewriting, KeepsTheAnswersOfRandomGraphs) {
   const std::vector<Ints> free_axes = {{}, {0}, {0, 1, 2}, {3}};
-  for (int seed = 0; seed < (asked ? std::stoi(asked) : 1000) && !HasFailure(); ++seed) {
+  for (int seed = 0; seed < seeds() && !HasFailure(); ++seed) {
     const Sample sample = RandomGraph(seed).draw();
     SCOPED_TRACE("seed " + std::to_string(seed) + "\n" + to_string(sample.graph));
     EXPECT_NO_THROW(expect_same_answers(sample, free_axes[seed % 4], 1e-3));
