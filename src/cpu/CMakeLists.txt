@@ -4,3 +4,7 @@ target_compile_options(kiln_cpu PRIVATE -fno-math-errno -fno-trapping-math)
 # or have vectors of no fixed size.
 target_compile_definitions(
   kiln_cpu PRIVATE "HWY_DISABLED_TARGETS=~(HWY_AVX3|HWY_AVX2|HWY_NEON_WITHOUT_AES|HWY_SSE2|HWY_EMU128|HWY_SCALAR)")
+# clang-tidy has no omp.h of its own.
+execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=include OUTPUT_VARIABLE compiler_headers
+                OUTPUT_STRIP_TRAILING_WHITESPACE)
+target_compile_options(kiln_cpu PRIVATE -idirafter${compiler_headers})

@@ -91,7 +91,7 @@ HWY_INLINE void with_function(Fn fn, Use use) {
   switch (fn) {
 #define KILN_CASE(name, value) \
   case Fn::k##name:            \
-    return use(name{});
+    return use(name());
     KILN_VECTOR_FUNCTIONS(KILN_CASE)
 #undef KILN_CASE
     default:

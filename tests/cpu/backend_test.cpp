@@ -38,6 +38,12 @@ TEST(Cpu, RandomNetworksMatchTheReference) {
   }
 }
 
+TEST(Cpu, RandomWindowsMatchTheReference) {
+  for (int seed = 0; seed < 300; ++seed) {
+    EXPECT_TRUE(matches_reference(backend(), random_window(seed), {}, kTolerance)) << "seed " << seed;
+  }
+}
+
 // Sizes on both sides of a tile, a vector, a panel and a block, with each kind of post-op.
 Sample winograd_layer(std::uint64_t seed) {
   Sketch s(seed);

@@ -32,6 +32,8 @@ Cases out_of_range_cases();  // Each must end in Fault::Kind::kIndexOutOfRange.
 
 // A convolutional network of `blocks` random blocks, whose activations stay near 1.
 Sample random_network(std::uint64_t seed, int blocks = 6);
+// One convolution, transposed convolution or pool of any geometry, perhaps with post-ops.
+Sample random_window(std::uint64_t seed);
 
 inline constexpr std::array kAllTypes = {DType::kBool,   DType::kInt8,    DType::kInt16,   DType::kInt32,
                                          DType::kInt64,  DType::kUInt8,   DType::kUInt16,  DType::kUInt32,

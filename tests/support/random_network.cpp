@@ -154,4 +154,45 @@ class Network {
 
 Sample random_network(std::uint64_t seed, int blocks) { return Network(seed).build(blocks); }
 
+Sample random_window(std::uint64_t seed) {
+  Sketch s(seed);
+  Random& random = s.random;
+  enum Kind : std::uint8_t { kConv, kTransposed, kPool };
+  const Kind kind = random.pick({kConv, kConv, kTransposed, kPool});
+  Filter filter = {.size = {}, .strides = {}, .dilations = {}, .groups = random.pick({1, 1, 1, 2, 5, 16})};
+  Shape shape = {random.between(1, 2)};
+  for (int axes = random.pick({1, 2, 2, 2, 2, 3}); axes > 0; --axes) {
+    const std::int64_t size = filter.size.emplace_back(random.pick({1, 1, 2, 3, 3, 4, 5}));
+    const std::int64_t span = (size - 1) * filter.dilations.emplace_back(random.pick({1, 1, 1, 2, 3})) + 1;
+    const std::int64_t stride = filter.strides.emplace_back(random.pick({1, 1, 2, 2, 3}));
+    // A pool's windows all touch the input.
+    const std::int64_t least = kind == kTransposed ? -1 : 0;
+    const std::int64_t most = kind == kPool ? span - 1 : span;
+    const std::int64_t before = filter.before.emplace_back(random.chance(0.5) ? 0 : random.between(least, most));
+    const std::int64_t padding = before + filter.after.emplace_back(random.between(least, most));
+    const std::int64_t shortest = kind == kPool   ? span
+                                  : kind == kConv ? span - padding
+                                                  : (padding - span + stride) / stride + 1;
+    shape.push_back(std::max<std::int64_t>(shortest, 1) + random.between(0, 8));
+  }
+  const auto channels = [&] {
+    return filter.groups * (filter.groups > 2 ? random.between(1, 2) : random.pick({1, 3, 8, 16, 20, 33}));
+  };
+  shape.push_back(channels());
+  filter.filters = channels();
+
+  const Value x = s.input(shape);
+  if (kind == kPool) {
+    using enum op::Pool::Kind;
+    const auto statistic = random.pick({kMax, kMean, kMeanCountingPadding});
+    s.output(pool(statistic, x, filter, random.chance(0.5)));
+    return s.finish();
+  }
+  Value y = kind == kConv ? s.conv(x, filter) : s.conv_transpose(x, filter);
+  if (random.chance(0.5)) y = y + s.input(y.shape());
+  if (random.chance(0.5)) y = apply(Fn::kRelu, {y}) - s.weights({filter.filters}, -1, 1);
+  s.output(y);
+  return s.finish();
+}
+
 }  // namespace kiln::test

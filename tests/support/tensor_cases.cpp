@@ -215,8 +215,8 @@ Cases single_cases() {
        }},
       {"concat_many",
        [](Sketch& s) {
-         std::vector<Value> parts;
-         for (std::int64_t i = 0; i < 70; ++i) parts.push_back(s.input({3, 1 + i % 3}));
+         std::vector<Value> parts(70);
+         for (std::int64_t i = 0; i < 70; ++i) parts[i] = s.input({3, 1 + i % 3});
          s.output(concat(parts, 1));
        }},
       {"iota_large",

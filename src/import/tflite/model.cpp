@@ -47,7 +47,7 @@ std::optional<Scaling> scaling_of(const file::TensorInfo& tensor, Value x) {
   const file::Quantization* quantization = tensor.quantization();
   if (!quantization || is_float(dtype) || dtype == DType::kBool) return std::nullopt;
   require(quantization->scheme() == 0, "blockwise and custom quantisation are not supported");
-  if (!quantization->scale() || quantization->scale()->size() == 0) return std::nullopt;
+  if (!quantization->scale() || quantization->scale()->empty()) return std::nullopt;
 
   const std::vector<double> scales(quantization->scale()->begin(), quantization->scale()->end());
   if (scales == std::vector{0.0} && dtype == DType::kInt32) return std::nullopt;  // Plain integers, to some writers.
