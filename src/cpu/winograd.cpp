@@ -28,7 +28,8 @@ constexpr std::int64_t kPanel = kPanelVectors * kLanes;        // Filters that a
 constexpr std::int64_t kDepth = 32;                            // Channels that are summed together.
 constexpr int kMaxRows = (HWY_REGISTERS - 4) / kPanelVectors;  // Tiles whose sums fit in the registers.
 
-constexpr std::int64_t kMaxBlock = 96;  // Tiles that share one transformation of the filters.
+constexpr std::int64_t kMaxBlock = 96;   // Tiles that share one transformation of the filters.
+constexpr std::int64_t kFilterCost = 4;  // That transformation takes as long as the products of this many tiles.
 
 // The points are 0, +-a, +-b and infinity. With ab = 1, they round several times less than the usual 1 and 2.
 constexpr float kB = std::numbers::sqrt2_v<float>;
@@ -95,6 +96,19 @@ constexpr auto kMultipliers = []<int... kIndex>(std::integer_sequence<int, kInde
   return std::array{multiply<kIndex / kPanelVectors + 1, kIndex % kPanelVectors + 1>...};
 }(std::make_integer_sequence<int, kMaxRows * kPanelVectors>());
 
+// The number of blocks with which the busiest thread has least to do. More blocks transform the filters more often.
+std::int64_t block_count(std::int64_t tiles, std::int64_t panels, int threads) {
+  const auto cost = [&](std::int64_t blocks) {
+    return ceil_div(blocks * panels, threads) * (ceil_div(tiles, blocks) + kFilterCost);
+  };
+  const std::int64_t fewest = ceil_div(tiles, kMaxBlock);
+  std::int64_t best = fewest;
+  for (std::int64_t blocks = fewest; blocks < fewest + threads && blocks <= tiles; ++blocks) {
+    if (cost(blocks) < cost(best)) best = blocks;
+  }
+  return best;
+}
+
 // Memory that is fetched into the cache, a little with each product, so that it is there when it is wanted.
 struct Upcoming {
   const float* next;
@@ -113,9 +127,8 @@ class Winograd {
         tile_rows_(ceil_div(output[1], 4)),
         tile_columns_(ceil_div(output[2], 4)),
         tiles_(output[0] * tile_rows_ * tile_columns_),
-        panels_(ceil_div(output[3], kPanel)) {
-    blocks_ = ceil_div(tiles_, kMaxBlock);
-    if (panels_ < threads) blocks_ = std::min(tiles_, round_up(blocks_, threads));
+        panels_(ceil_div(output[3], kPanel)),
+        blocks_(block_count(tiles_, panels_, threads)) {
     // An odd number of cache lines apart, the 36 positions do not compete for one set of the cache.
     input_stride_ = ceil_div(tiles_, blocks_) * kDepth + 16;
     sum_stride_ = round_up(ceil_div(tiles_, blocks_) * kPanel, 32) + 16;
@@ -330,7 +343,7 @@ std::optional<Kernel> make_winograd_kernel(const Group& group, const Context& co
     return std::nullopt;
   // The transformations must be small beside the products, and the tiles mostly full.
   const std::int64_t tiles = output[0] * ceil_div(output[1], 4) * ceil_div(output[2], 4);
-  if (input[3] < 12 || 36 * (tiles + 4) > 8 * output[0] * output[1] * output[2]) return std::nullopt;
+  if (input[3] < 12 || 36 * (tiles + kFilterCost) > 8 * output[0] * output[1] * output[2]) return std::nullopt;
 
   auto packed = context.weights.get(*weights, "winograd " + std::to_string(kPanel), packed_filters);
   std::vector<ValueId> operands = {node.inputs[0], node.inputs[2]};
