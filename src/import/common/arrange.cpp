@@ -106,6 +106,16 @@ Value move_axis(Value x, std::int64_t from, std::int64_t to) {
   return transpose(x, permutation);
 }
 
+Value squeeze_all(Value x) {
+  if (!is_static(x.shape())) {
+    throw Unsupported("without axes, the result's rank depends on the input's free sizes", "",
+                      "export the model with fixed input sizes, or name the axes to squeeze");
+  }
+  Shape shape = x.shape();
+  std::erase(shape, 1);
+  return reshape(x, shape);
+}
+
 Value swap_last_axes(Value x) { return move_axis(x, -1, -2); }
 
 Value with_rank(Value x, int rank) { return x.rank() < rank ? unsqueeze(x, axis_range(0, rank - x.rank())) : x; }

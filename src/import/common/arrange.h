@@ -29,6 +29,7 @@ Value range(Value start, Value limit, Value delta);  // Of scalars, as numpy.ara
 Value merge_axes(Value x, std::int64_t first, std::int64_t end);  // Axes first to end - 1 become one.
 Value split_axis(Value x, std::int64_t axis, const std::vector<Operand>& sizes);
 Value move_axis(Value x, std::int64_t from, std::int64_t to);
+Value squeeze_all(Value x);  // Drops every axis of size 1, so the shape must be fixed.
 Value swap_last_axes(Value x);
 Value with_rank(Value x, int rank);                           // Adds leading axes of size 1.
 Value along_axis(Value vector, std::int64_t axis, int rank);  // Shapes a vector to broadcast along one axis.

@@ -31,7 +31,7 @@ Value sample_centres(Grid grid, Value old_size, Value new_size, Value scale) {
     case Grid::kPytorchHalfPixel:
       return select(new_size > 1, half_pixel, 0);
     case Grid::kAlignCorners:
-      return cell * (old_size - 1) / maximum(new_size - 1, 1);
+      return cell * (old_size - 1) / maximum(old_size * scale - 1, 1);
     case Grid::kHalfPixelSymmetric:
       return half_pixel + (old_size - new_size / scale) / 2;
     case Grid::kTfHalfPixelForNearest:

@@ -106,7 +106,7 @@ Detections combined_non_max_suppression(Value boxes, Value scores, const Combine
   Value corners = pick(boxes, best_box, apply(Fn::kMin, {best_class, dims_of(boxes, {2}) - ints(graph, {1})}));
   if (settings.clip_boxes) corners = clamp(corners, 0, 1);
   return {select(unsqueeze(valid, {2}), corners, 0), select(valid, best[0], 0),
-          select(valid, cast(best_class, DType::kFloat32), 0), count_of(valid)};
+          select(valid, cast(best_class, DType::kFloat32), 0), count_of(valid), select(valid, best_box, 0)};
 }
 
 Selection non_max_suppression(Value boxes, Value scores, Value limit, Value iou_threshold, Value score_threshold) {

@@ -11,6 +11,7 @@ struct Detections {
   Value scores;   // [batch, total]
   Value classes;  // float32[batch, total]
   Value count;    // int32[batch]
+  Value indices;  // int64[batch, total]: which of the n boxes.
 };
 
 struct CombinedSuppression {

@@ -88,6 +88,12 @@ std::optional<Value> Call::mask() const {
   return signals.empty() ? std::nullopt : signals[0].mask;
 }
 
+void Call::refuse_training() const {
+  if (!is_training()) return;
+  throw Unsupported("it is called with training=True, so its result is random", "",
+                    "build the model without training=True");
+}
+
 Value Call::weight() {
   require(layer_.weights_fault.empty(), layer_.weights_fault);
   require(next_weight_ < layer_.weights.size(), "the file holds too few weights for this layer");

@@ -13,11 +13,18 @@ namespace kiln::keras {
 
 // What holds for a whole import.
 struct Context {
+  // Where releases of Keras differ.
   bool is_keras3 = false;
-  bool has_legacy_resize = false;  // TensorFlow 1 resized without half-pixel centres.
+  bool has_legacy_resize = false;      // Without half-pixel centres, as in TensorFlow 1.
+  bool merges_masks_with_or = false;   // From 3.4.
+  bool attention_takes_masks = false;  // From 3.8: see Mask::kTaken.
+
   Replacements replacements;
+  bool training = false;       // Inside a nested model that is called with training=True.
   std::int64_t converted = 0;  // Calls so far.
 };
+
+inline constexpr std::size_t kByName = -1;  // The position of an argument that is never given by position.
 
 // One call of a layer, with Signals for its tensors.
 class Call {
@@ -50,6 +57,9 @@ class Call {
   Value as_given(Value image) const;  // Back in the layer's data format.
   std::optional<Value> mask() const;  // The first argument's.
   DType compute_type() const;
+  // Keras 2 honours a saved training=True in predict(). Keras 3 overrides it.
+  bool is_training() const { return !context_.is_keras3 && keyword("training").flag(context_.training); }
+  void refuse_training() const;  // For a layer that is random in training.
 
   Value weight();  // The next one.
   std::optional<Value> weight_if(bool present) { return present ? std::optional(weight()) : std::nullopt; }

@@ -3,6 +3,8 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
+#include <charconv>
 
 #include "import/keras/archive.h"
 #include "import/keras/call.h"
@@ -31,16 +33,22 @@ void load_from_option(Layer& model, const std::string& path) {
   }
 }
 
-// Where no version is recorded, Keras 3 gives itself away by its name for an input's shape.
-bool is_keras3(const Layer& model, const std::string& version) {
-  if (!version.empty()) return !version.starts_with("2.");
-  return std::ranges::any_of(model.sublayers, [](const Layer& layer) { return layer.config->has("batch_shape"); });
-}
-
-// Stand-alone Keras kept the old resize until 2.4. "2.2.4-tf" may be TensorFlow 1.13 to 2.1, and is taken for 2.
-bool has_legacy_resize(const std::string& version) {
-  return version.starts_with("2.0.") || version.starts_with("2.1.") ||
-         ((version.starts_with("2.2.") || version.starts_with("2.3.")) && !version.ends_with("-tf"));
+Context context_for(const Layer& model, const std::string& version, const ImportOptions& options) {
+  std::pair release{2, 99};
+  if (version.size() > 2) {
+    release.first = version[0] - '0';
+    std::from_chars(version.data() + 2, version.data() + version.size(), release.second);
+  } else if (std::ranges::any_of(model.sublayers,
+                                 [](const Layer& layer) { return layer.config->has("batch_shape"); })) {
+    release.first = 3;  // Its JSON records no version, but has a new name for an input's shape.
+  }
+  // "2.2.4-tf" may be TensorFlow 1.13 to 2.1, and is taken for TensorFlow 2.
+  const std::pair first_half_pixel{2, version.ends_with("-tf") ? 2 : 4};
+  return {.is_keras3 = release.first >= 3,
+          .has_legacy_resize = release < first_half_pixel,
+          .merges_masks_with_or = release >= std::pair{3, 4},
+          .attention_takes_masks = release >= std::pair{3, 8},
+          .replacements = Replacements(options.layers)};
 }
 
 ImportedModel import_model(const Object& description, const std::string& version, std::string_view format,
@@ -48,7 +56,7 @@ ImportedModel import_model(const Object& description, const std::string& version
   require(!version.starts_with("0.") && !version.starts_with("1."),
           "this model is from Keras " + version + "; load it in Keras 2 and save it again");
   Layer model = read_model(description);
-  Context context{is_keras3(model, version), has_legacy_resize(version), Replacements(options.layers)};
+  Context context = context_for(model, version, options);
   context.replacements.check_used(model);
   if (options.weights.empty()) {
     load_own_weights(model);

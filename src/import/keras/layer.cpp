@@ -41,7 +41,8 @@ Layer read_layer(const Object& description, int depth) {
   }
 
   // Keras 3 has operations and layers of one name, such as Add. Only layers are trainable or not.
-  const bool is_keras3_operation = description["inbound_nodes"].at(0).has("args") && !layer.config->has("trainable");
+  const bool is_keras3_operation = description["inbound_nodes"].at(0).has("args") && !layer.config->has("trainable") &&
+                                   (find_rule("ops." + layer.kind) != nullptr || find_rule(layer.kind) == nullptr);
   layer.is_operation = is_keras3_operation || layer.kind.ends_with("OpLambda") || layer.kind == "TensorFlowOpLayer";
   layer.rule = find_rule(is_keras3_operation ? "ops." + layer.kind : layer.description());
   if (layer.kind == "Bidirectional") {

@@ -31,6 +31,10 @@ class ModelScope : public Scope {
       throw Error(fmt::format("it has {} results, but the model uses {}", results.size(), names.size()));
     }
     for (std::size_t i = 0; i < names.size(); ++i) signals.try_emplace(names[i], results[i]);
+    const Rule* rule = layer_of(node).rule;
+    if (context_.attention_takes_masks && rule != nullptr && rule->mask == Mask::kTaken) {
+      for (const std::string& name : model_.wiring.source.nodes[node].inputs) signals.at(name).mask.reset();
+    }
   }
 
   std::unordered_map<std::string, Signal> signals;
@@ -66,7 +70,9 @@ Object call_model(Call& call) {
       given[i] = {widened(cast(given[i].value, dtype)), given[i].mask, dtype};
     scope.signals[source.inputs[i].name] = given[i];
   }
+  const bool outer_training = std::exchange(call.context().training, call.is_training());
   convert_nodes(call.graph(), source.nodes, source.outputs, scope);
+  call.context().training = outer_training;
   Object::List results;
   for (const std::string& name : source.outputs) results.emplace_back(scope.signals.at(name));
   return Object(Object::Data(std::move(results)));

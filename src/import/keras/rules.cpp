@@ -21,7 +21,13 @@ constexpr Family kFamilies[] = {
     {"Activation", activation_layers},
     {"Merging", merging_layers},
     {"Reshaping", reshaping_layers},
+    {"Recurrent", recurrent_layers},
+    {"Attention", attention_layers},
+    {"Preprocessing", preprocessing_layers},
     {"Mathematical functions", math_functions},
+    {"Array functions", array_functions},
+    {"Image functions", image_functions},
+    {"`TensorFlowOpLayer`", graph_operators},
 };
 
 }  // namespace

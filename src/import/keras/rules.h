@@ -23,6 +23,7 @@ using WeightGroups = std::vector<WeightGroup>;
 enum class Mask : std::uint8_t {
   kOwn,     // Its results have no mask, unless it gives them one.
   kPassed,  // They have that of its first input.
+  kTaken,   // As kOwn, and later readers of its inputs find their masks gone.
 };
 
 struct Rule {
@@ -59,6 +60,7 @@ Rules preprocessing_layers();
 Rules recurrent_layers();
 Rules reshaping_layers();
 Rules array_functions();
+Rules graph_operators();
 Rules image_functions();
 Rules math_functions();
 

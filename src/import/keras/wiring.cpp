@@ -153,6 +153,7 @@ class Namer {
   }
 
   const std::string& name(const Reference& reference, char separator) {
+    require(!reference.layer.empty(), "a layer has no name");
     const auto [entry, is_new] = names_.try_emplace(reference, reference.layer);
     while (is_new && ((entry->second != reference.layer && layers_.contains(entry->second)) ||
                       !taken_.insert(entry->second).second)) {

@@ -25,6 +25,12 @@ constexpr Family kFamilies[] = {
     {"Normalisation", normalisation_operators},
     {"Resizing and sampling", sampling_operators},
     {"Quantisation", quantisation_operators},
+    {"Recurrent", recurrent_operators},
+    {"Attention", attention_operators},
+    {"Detection", detection_operators},
+    {"Signals", signal_operators},
+    {"Control flow", control_operators},
+    {"Sequences and optionals", sequence_operators},
 };
 
 }  // namespace

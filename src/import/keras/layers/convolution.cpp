@@ -1,5 +1,6 @@
 #include "import/keras/layers/convolution.h"
 
+#include "import/common/limits.h"
 #include "import/common/normalisation.h"
 #include "import/common/windows.h"
 
@@ -93,6 +94,26 @@ Object pool(Call& in) {
   return in.as_given(apply(op::Pool{kKind, window}, {x}));
 }
 
+// Cell i of n covers the input from floor(i * size / n) to ceil((i + 1) * size / n).
+template <op::Reduce::Kind kKind>
+Object adaptive_pool(Call& in) {
+  Value x = in.image();
+  const Ints counts = in["output_size"].integers(spatial_rank(in));
+  for (int axis = 1; axis <= std::ssize(counts); ++axis) {
+    const std::int64_t n = counts[axis - 1];
+    require(n >= 1 && n <= kMaxParts, "output_size is out of range");
+    const Value size = size_of(x, axis);
+    std::vector<Value> cells;
+    cells.reserve(n);
+    for (std::int64_t i = 0; i < n; ++i) {
+      cells.push_back(
+          reduce(kKind, slice_between(x, axis, size * i / n, (size * (i + 1) + (n - 1)) / n), {axis}, true));
+    }
+    x = concat(cells, axis);
+  }
+  return in.as_given(x);
+}
+
 template <op::Reduce::Kind kKind>
 Object global_pool(Call& in) {
   const Value x = in.image();
@@ -130,6 +151,9 @@ Rules convolution_layers() {
        "Implementation 1, channels last."},
       {"AveragePooling1D AveragePooling2D AveragePooling3D", pool<op::Pool::Kind::kMean>},
       {"MaxPooling1D MaxPooling2D MaxPooling3D", pool<op::Pool::Kind::kMax>},
+      {"AdaptiveAveragePooling1D AdaptiveAveragePooling2D AdaptiveAveragePooling3D",
+       adaptive_pool<op::Reduce::Kind::kMean>},
+      {"AdaptiveMaxPooling1D AdaptiveMaxPooling2D AdaptiveMaxPooling3D", adaptive_pool<op::Reduce::Kind::kMax>},
       {"GlobalAveragePooling1D GlobalAveragePooling2D GlobalAveragePooling3D", global_pool<op::Reduce::Kind::kMean>},
       {"GlobalMaxPooling1D GlobalMaxPooling2D GlobalMaxPooling3D", global_pool<op::Reduce::Kind::kMax>},
   };

@@ -40,10 +40,7 @@ Object masking(Call& in) {
 Object unchanged(Call& in) { return in.inputs(); }
 
 Object random_in_training(Call& in) {
-  if (in.keyword("training").flag() && in["rate stddev drop_path_rate"].real(1) != 0) {
-    throw Unsupported("it is called with training=True, so its result is random", "",
-                      "build the model without training=True");
-  }
+  if (in["rate stddev drop_path_rate"].real(1) != 0) in.refuse_training();
   return in.input();
 }
 
@@ -75,13 +72,13 @@ Rules core_layers() {
       {"Masking", masking},
       {"ActivityRegularization Identity InputLayer", unchanged, Mask::kPassed},
       {"AlphaDropout Dropout GaussianDropout GaussianNoise SpatialDropout1D SpatialDropout2D SpatialDropout3D",
-       random_in_training, Mask::kPassed, nullptr, "Not when called with `training=True`."},
+       random_in_training, Mask::kPassed, nullptr, "In Keras 2, not when called with `training=True`."},
       {"TimeDistributed", time_distributed},
       {"SpectralNormalization", spectral_normalization, Mask::kOwn,
        [](const Object& /*config*/) { return WeightGroups{{"", 0, 1}}; }},
 
       // Those of keras.applications.
-      {"StochasticDepth", random_in_training, Mask::kOwn, nullptr, "Not when called with `training=True`."},
+      {"StochasticDepth", random_in_training, Mask::kOwn, nullptr, "In Keras 2, not when called with `training=True`."},
       {"LayerScale",
        [](Call& in) {
          require(in.layer().config->has("projection_dim"), "this is not the LayerScale of keras.applications");

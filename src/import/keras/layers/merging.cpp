@@ -24,20 +24,44 @@ std::vector<std::optional<Value>> masks_of(const Call& in) {
   return masks;
 }
 
-// Keras 2 keeps the steps that all masks keep. Keras 3 keeps those that any does, and an input with none keeps all.
+bool any_present(const std::vector<std::optional<Value>>& masks) {
+  return std::ranges::any_of(masks, [](const std::optional<Value>& mask) { return mask.has_value(); });
+}
+
+// Older releases keep the steps that all masks keep. Newer ones keep those that any does, and an input with none keeps
+// all.
 std::optional<Value> merged_mask(const Call& in) {
   std::vector<Value> present;
   for (const std::optional<Value>& mask : masks_of(in)) {
     if (mask) present.push_back(*mask);
-    if (!mask && in.context().is_keras3) return {};
+    if (!mask && in.context().merges_masks_with_or) return {};
   }
   if (present.empty()) return {};
-  return combine(in.context().is_keras3 ? Fn::kBitOr : Fn::kBitAnd, present);
+  return combine(in.context().merges_masks_with_or ? Fn::kBitOr : Fn::kBitAnd, present);
+}
+
+// In newer releases, a product, maximum or minimum leaves out the inputs that are masked at a step.
+Value combine_unmasked(Fn fn, std::vector<Value> inputs, const std::vector<std::optional<Value>>& masks) {
+  require(masks.size() == inputs.size(), "with masks, every input must be a tensor");
+  const Value neutral = fn == Fn::kMul   ? scalar_like(inputs[0], 1)
+                        : fn == Fn::kMax ? lowest_like(inputs[0])
+                                         : highest_like(inputs[0]);
+  const Value if_all_masked = fn == Fn::kMul ? scalar_like(inputs[0], 0) : inputs[0];
+  std::vector<Value> present;
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    present.push_back(masks[i] ? unsqueeze(*masks[i], {-1}) : scalar_constant(*neutral.graph, DType::kBool, 1));
+    inputs[i] = select(present.back(), inputs[i], neutral);
+  }
+  return select(combine(Fn::kBitOr, present), combine(fn, inputs), if_all_masked);
 }
 
 template <Fn kFn>
 Object merge(Call& in) {
-  return Signal{combine(kFn, aligned_inputs(in)), merged_mask(in)};
+  const std::vector<std::optional<Value>> masks = masks_of(in);
+  const bool heeds_masks =
+      in.context().merges_masks_with_or && kFn != Fn::kAdd && kFn != Fn::kSub && any_present(masks);
+  return Signal{heeds_masks ? combine_unmasked(kFn, aligned_inputs(in), masks) : combine(kFn, aligned_inputs(in)),
+                merged_mask(in)};
 }
 
 Object average(Call& in) {
@@ -50,13 +74,13 @@ Object concatenate(Call& in) {
   const std::int64_t axis = in["axis"].integer(-1);
   Signal result{concat(inputs, axis)};
   const std::vector<std::optional<Value>> masks = masks_of(in);
-  if (masks.size() != inputs.size() || std::ranges::none_of(masks, &std::optional<Value>::has_value)) return result;
+  if (masks.size() != inputs.size() || !any_present(masks)) return result;
   std::vector<Value> parts;
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     const Value mask = masks[i].value_or(scalar_constant(in.graph(), DType::kBool, 1));
     parts.push_back(broadcast(unsqueeze(mask, axis_range(mask.rank(), inputs[i].rank())), shape_of(inputs[i])));
   }
-  result.mask = (in.context().is_keras3 ? any_of : all_of)(concat(parts, axis), {-1}, false);
+  result.mask = (in.context().merges_masks_with_or ? any_of : all_of)(concat(parts, axis), {-1}, false);
   return result;
 }
 

@@ -46,7 +46,7 @@ Object batch_normalization(Call& in) {
   const Value x = in.real_input();
   const Ints axes = axes_of(in, x);
   const double epsilon = in["epsilon"].real(1e-3);
-  if (in.keyword("training").flag() && in["trainable"].flag(true)) {
+  if (in.is_training() && in["trainable"].flag(true)) {
     Ints others = axis_range(0, x.rank());
     std::erase_if(others, [&](std::int64_t axis) { return std::ranges::count(axes, axis) > 0; });
     return scale_and_centre(in, standardise(x, others, epsilon), axes);

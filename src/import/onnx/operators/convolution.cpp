@@ -135,8 +135,10 @@ Results max_unpool(const Call& in) {
     const std::int64_t growth = window.size[axis] - window.before[axis] - window.after[axis];
     sizes.emplace_back((size_of(x, axis + 2) - 1) * window.strides[axis] + growth);
   }
-  // The indices count cells of the tensor that was pooled, and output_shape is that tensor's.
-  const Value shape = in.has_input(2) ? in.input(2) : int_list(in.graph(), sizes);
+  const Value shape = int_list(in.graph(), sizes);
+  if (in.has_input(2) && fixed_ints(in.input(2), "output_shape") != fixed_ints(shape, "the input's shape")) {
+    throw Error("output_shape adds cells, and runtimes disagree on what the indices then mean");
+  }
   const Value zeros = reshape(fill(shape, x.dtype(), 0), Shape{-1});
   return reshape(apply(op::ScatterNd{}, {zeros, unsqueeze(in.input(1), {-1}), x}), shape);
 }
@@ -219,7 +221,7 @@ Operators convolution_operators() {
       {"AveragePool", average_pool},
       {"LpPool", lp_pool},
       {"MaxPool", max_pool},
-      {"MaxUnpool", max_unpool},
+      {"MaxUnpool", max_unpool, "`output_shape` must be fixed, and the shape that the other settings give."},
       {"GlobalAveragePool", [](const Call& in) { return over_image(Kind::kMean, in.input(0)); }},
       {"GlobalLpPool", [](const Call& in) { return p_th_root(in, over_image(Kind::kSum, p_th_power(in))); }},
       {"GlobalMaxPool", [](const Call& in) { return over_image(Kind::kMax, in.input(0)); }},

@@ -140,7 +140,12 @@ Results resize(const Call& in) {
   }
   std::erase_if(targets, [&](const Target& target) { return changes_nothing(x, target); });
   if (targets.empty()) return x;
-  if (in.flag("antialias") && how.filter != Filter::kNearest) return resize_by_matrices(in, how, axes, targets);
+  // ONNX aligns corners to the size before it is rounded, and exporters and ONNX Runtime to the rounded one. Fixed
+  // scales come from an exporter, so only the others follow ONNX.
+  const bool aligns_unrounded = how.grid == Grid::kAlignCorners &&
+                                std::ranges::any_of(targets, [](const Target& target) { return !known(target.scale); });
+  if ((in.flag("antialias") || aligns_unrounded) && how.filter != Filter::kNearest)
+    return resize_by_matrices(in, how, axes, targets);
 
   std::vector<Value> sizes;
   std::vector<Value> scales;

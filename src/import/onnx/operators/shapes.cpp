@@ -61,13 +61,7 @@ Results squeeze_node(const Call& in) {
     const std::optional<Tensor> stated = known(*axes);
     return stated ? squeeze(x, to_ints(*stated)) : reshape(x, without_axes(shape_of(x), *axes));
   }
-  if (!is_static(x.shape())) {
-    throw Unsupported("without axes, the result's rank depends on the input's free sizes", "",
-                      "export the model with fixed input sizes, or name the axes to squeeze");
-  }
-  Shape shape = x.shape();
-  std::erase(shape, 1);
-  return reshape(x, shape);
+  return squeeze_all(x);
 }
 
 Results unsqueeze_node(const Call& in) {
