@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <cstdlib>
 #include <filesystem>
 #include <ranges>
 #include <set>
@@ -88,7 +89,9 @@ NamedFiles parse_files(const std::vector<std::string>& entries, std::string_view
   for (const std::string& entry : entries) {
     const std::size_t equals = is_plain_path(entry) ? std::string::npos : entry.find('=');
     const std::string name = equals == std::string::npos ? "" : entry.substr(0, equals);
-    const std::string path = entry.substr(equals + 1);
+    std::string path = entry.substr(equals + 1);
+    // A shell leaves the tilde in NAME=~/x.npy alone.
+    if (const char* home = std::getenv("HOME"); home != nullptr && path.starts_with("~/")) path.replace(0, 1, home);
     if (path.empty()) throw UsageError(fmt::format("{} \"{}\" names no file: write NAME=FILE.npy", option, entry));
     if (name.empty() && entries.size() > 1) {
       throw UsageError(fmt::format("with more than one {}, each needs its name: NAME={}", option, path));

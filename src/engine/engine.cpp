@@ -93,6 +93,12 @@ void report(const RuntimeOptions& runtime, std::string_view stage, std::size_t d
   if (runtime.progress) runtime.progress(stage, done, total);
 }
 
+void build_plan(Engine::State& state, const InputShapes& shapes, const CompileOptions& options) {
+  if (const Route route = state.plans.build(shapes, options); !route.whole()) {
+    state.note(fmt::format("to fit in memory, a batch of {} runs in chunks of {}", route.batch, route.chunk));
+  }
+}
+
 void list_plans(Engine::State& state) {
   for (const auto& plan : state.plans.built()) state.info.plans.push_back(plan->summary);
 }
@@ -146,12 +152,12 @@ Engine build_with(const BackendOpener& open, const Model& model, const BuildOpti
   }
   for (const Profile& profile : state->info.profiles) {
     report(runtime, "planning", state->plans.built().size(), state->info.profiles.size());
-    state->plans.build(in_order(inputs, profile.opt), compile_options(info, true, runtime.progress));
+    build_plan(*state, in_order(inputs, profile.opt), compile_options(info, true, runtime.progress));
   }
   if (build.complete) prepare_general_kernels(*state, runtime.progress);
   // The plan for the largest shapes tells how much memory the profile can need.
   for (const Profile& profile : state->info.profiles) {
-    state->plans.build(in_order(inputs, profile.max), compile_options(info, false, runtime.progress));
+    build_plan(*state, in_order(inputs, profile.max), compile_options(info, false, runtime.progress));
   }
   report(runtime, "planning", state->info.profiles.size(), state->info.profiles.size());
   list_plans(*state);
@@ -186,7 +192,7 @@ Engine load_with(const BackendOpener& open, const std::string& path, const Runti
       state->plans.adopt({plan, stored.precision,
                           std::make_shared<segments::SegmentedProgram>(backend, graph, stored.precision, restore)});
     } else {
-      state->plans.build(shapes_of(plan.inputs), compile_options(stored, plan.tuned, runtime.progress));
+      build_plan(*state, shapes_of(plan.inputs), compile_options(stored, plan.tuned, runtime.progress));
     }
   }
   list_plans(*state);

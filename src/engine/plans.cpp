@@ -24,9 +24,10 @@ const Graph& Plans::graph() {
   return *graph_;
 }
 
-void Plans::build(const InputShapes& shapes, const CompileOptions& options) {
-  const std::shared_ptr<const Plan> plan = plan_within_limit(shapes, 0, options).plan;
-  if (std::ranges::count(built_, plan) == 0) adopt(*plan);
+Route Plans::build(const InputShapes& shapes, const CompileOptions& options) {
+  Route route = plan_within_limit(shapes, 0, options);
+  if (std::ranges::count(built_, route.plan) == 0) adopt(*route.plan);
+  return route;
 }
 
 void Plans::adopt(Plan plan) {
@@ -56,7 +57,9 @@ std::size_t Plans::on_demand_count() const {
 
 std::shared_ptr<const Plan> Plans::find(const InputShapes& shapes, Precision precision) {
   const auto serves = [&](const std::shared_ptr<const Plan>& plan) {
-    return plan->precision == precision && std::ranges::equal(plan->summary.inputs, shapes, {}, &TensorType::shape);
+    // A plan may stop fitting once an overflow has brought in the FP32 weights.
+    return plan->precision == precision && std::ranges::equal(plan->summary.inputs, shapes, {}, &TensorType::shape) &&
+           budget_.fits(plan->summary, precision);
   };
   if (const auto built = std::ranges::find_if(built_, serves); built != built_.end()) return *built;
   const std::scoped_lock lock(on_demand_mutex_);

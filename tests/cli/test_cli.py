@@ -6,6 +6,7 @@ import subprocess
 import tempfile
 import unittest
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import onnx.parser
@@ -112,6 +113,11 @@ class Jobs(CliTest):
         self.save("lr=0.1/x.npy", self.x)
         self.kiln("run relu.onnx --input lr=0.1/x.npy --output lr=0.1/y.npy")
         self.assert_relu("lr=0.1/y.npy")
+
+    def test_a_path_may_start_at_home(self):
+        with mock.patch.dict(os.environ, HOME=str(self.folder)):
+            self.kiln("run relu.onnx --input x=~/x.npy --output y=~/y.npy")
+        self.assert_relu()
 
     def test_random_inputs_are_not_zeros(self):
         self.kiln("bench relu.onnx --duration 0 --shapes 3x4x5x3 --output inner=y.npy")

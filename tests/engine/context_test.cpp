@@ -127,6 +127,7 @@ TEST_F(Running, AMemoryLimitShrinksTheChunks) {
   options.memory_limit.bytes = for_two + 1;
   const Engine engine = on_gpu(for_shape({9, 6, 6, 3}));
   EXPECT_EQ(engine.info().plans.at(0).inputs.at(0).shape, kShape);
+  EXPECT_THAT(notes, ElementsAre(HasSubstr("chunks of 2")));
   Context context(engine);
   EXPECT_TRUE(answers_rightly(context, model, {9, 6, 6, 3}));
   EXPECT_TRUE(answers_rightly(context, model, {3, 7, 7, 3}));
@@ -175,6 +176,15 @@ TEST_F(Running, AnOverflowFailsIfFp32WouldPassTheMemoryLimit) {
   const NamedTensors inputs = {{"x", filled({DType::kFloat32, {1, 6, 6, 3}}, 30000)}};
   EXPECT_THAT(refusal_of([&] { context.run(inputs); }), AllOf(HasSubstr("\"first\" overflowed"), HasSubstr("limit")));
   EXPECT_TRUE(answers_rightly(context, model, {1, 6, 6, 3}));
+}
+
+TEST_F(Running, CallsStillFitAfterAnOverflowHasAddedWeights) {
+  const Shape shape = {8, 6, 6, 3};
+  options.memory_limit.bytes = on_gpu(for_shape(shape, Precision::kFp16)).info().plans[0].memory_bytes();
+  Context context(on_gpu(for_shape(shape, Precision::kFp16)));
+  const Tensor large = filled({DType::kFloat32, shape}, 30000);
+  EXPECT_TRUE(is_close(context.run({{"x", large}}).at("y"), evaluate(model.graph(), {&large, 1}).front()));
+  EXPECT_TRUE(answers_rightly(context, model, shape));
 }
 
 TEST_F(Running, EnqueueChecksItsTensors) {
