@@ -25,8 +25,8 @@ struct Value {
 
 // An operand of an elementwise function: a value, or a number that takes the type of the values beside it.
 struct Operand {
-  Operand(Value value) : value(value) {}      // NOLINT(google-explicit-constructor)
-  Operand(double number) : number(number) {}  // NOLINT(google-explicit-constructor)
+  Operand(Value value) : value(value) {}                                       // NOLINT(google-explicit-constructor)
+  Operand(double number) : number(number) {}                                   // NOLINT(google-explicit-constructor)
   Operand(std::integral auto number) : number(static_cast<double>(number)) {}  // NOLINT(google-explicit-constructor)
 
   std::optional<Value> value;
