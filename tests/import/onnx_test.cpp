@@ -101,6 +101,27 @@ TEST_F(Onnx, FreeDimensionsStayFreeAndNamed) {
   EXPECT_NE(imported.inputs()[0].dimension_names[1], "");
 }
 
+TEST_F(Onnx, ARankThatFollowsFromASizeNeedsShapes) {
+  add_input(graph, "x", {kUnknown, 2});
+  add_node(graph, "Squeeze", {"x"}, {"y"});
+  add_outputs(graph, {"y"});
+  EXPECT_THAT(refusal_of(save()), HasSubstr("--shapes"));
+  const Graph fixed = import_graph(save(), {.shapes = {{"x", {1, 2}}}}).graph;
+  EXPECT_THAT(fixed.shape(fixed.outputs()[0].value), ElementsAre(2));
+}
+
+TEST_F(Onnx, OldNearestResizeRoundsUpWhenItShrinks) {
+  add_input(graph, "x", {4});
+  TensorProto& scales = *graph.add_initializer();
+  scales.set_name("scales");
+  scales.set_data_type(TensorProto::FLOAT);
+  scales.add_dims(1);
+  scales.add_float_data(0.6F);
+  add_node(graph, "Resize", {"x", "scales"}, {"y"});
+  add_outputs(graph, {"y"});
+  EXPECT_THAT(run(save(model_of(graph, 10)), {floats({4}, {1, 2, 3, 4})}), ElementsAre(Numbers{1, 3}));
+}
+
 TEST_F(Onnx, ExternalDataIsConfinedToTheModelsFolder) {
   const Tensor numbers = floats({2}, {3, 7});
   const std::string_view bytes(static_cast<const char*>(numbers.data()), numbers.bytes().size());

@@ -109,7 +109,7 @@ Value move_axis(Value x, std::int64_t from, std::int64_t to) {
 Value squeeze_all(Value x) {
   if (!is_static(x.shape())) {
     throw Unsupported("without axes, the result's rank depends on the input's free sizes", "",
-                      "export the model with fixed input sizes, or name the axes to squeeze");
+                      "fix the sizes with --shapes, or export the model with the axes named");
   }
   Shape shape = x.shape();
   std::erase(shape, 1);

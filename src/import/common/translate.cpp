@@ -6,6 +6,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "graph/geometry.h"
 #include "import/common/limits.h"
 #include "import/common/problems.h"
 
@@ -174,6 +175,31 @@ std::vector<std::string> choose_inputs(const SourceGraph& source, const ImportOp
   return options.inputs;
 }
 
+// With `fix_sizes`, the inputs take the sizes that the options give.
+Graph convert_model(const SourceGraph& source, const ImportOptions& options, const ScopeFactory& make_scope,
+                    bool fix_sizes) {
+  Graph graph;
+  const std::unique_ptr<Scope> scope = make_scope(graph);
+  check_names(source, options, *scope);
+  const std::vector<std::string>& outputs = options.outputs.empty() ? source.outputs : options.outputs;
+  require(!outputs.empty(), "the model has no outputs");
+
+  for (const std::string& name : choose_inputs(source, options, outputs, *scope)) {
+    const SourceInput* own = named(source.inputs, name);
+    SourceInput input = own != nullptr ? *own : interior_input(source, name, options, make_scope);
+    const Shape* given = given_shape(options, name);
+    if (fix_sizes && given != nullptr && (!input.shape || shape_fits(*given, *input.shape))) input.shape = *given;
+    add_input(graph, *scope, input, options);
+  }
+  convert_nodes(graph, source.nodes, outputs, *scope);
+  Names written;
+  for (const std::string& name : outputs) {
+    graph.set_origin({name, "output"});
+    if (written.insert(name).second) output(name, scope->value(name));
+  }
+  return graph;
+}
+
 }  // namespace
 
 void convert_nodes(Graph& graph, const std::vector<SourceNode>& nodes, const std::vector<std::string>& wanted,
@@ -209,23 +235,13 @@ void convert_nodes(Graph& graph, const std::vector<SourceNode>& nodes, const std
 }
 
 Graph translate(const SourceGraph& source, const ImportOptions& options, const ScopeFactory& make_scope) {
-  Graph graph;
-  const std::unique_ptr<Scope> scope = make_scope(graph);
-  check_names(source, options, *scope);
-  const std::vector<std::string>& outputs = options.outputs.empty() ? source.outputs : options.outputs;
-  require(!outputs.empty(), "the model has no outputs");
-
-  for (const std::string& name : choose_inputs(source, options, outputs, *scope)) {
-    const SourceInput* own = named(source.inputs, name);
-    add_input(graph, *scope, own != nullptr ? *own : interior_input(source, name, options, make_scope), options);
+  try {
+    return convert_model(source, options, make_scope, false);
+  } catch (const NodeErrors&) {
+    if (options.shapes.empty()) throw;
   }
-  convert_nodes(graph, source.nodes, outputs, *scope);
-  Names written;
-  for (const std::string& name : outputs) {
-    graph.set_origin({name, "output"});
-    if (written.insert(name).second) output(name, scope->value(name));
-  }
-  return graph;
+  // A rank or an axis may follow from an input's size, as with a Squeeze that names no axes.
+  return convert_model(source, options, make_scope, true);
 }
 
 }  // namespace kiln

@@ -121,6 +121,10 @@ Object Call::compute() {
   if (layer_.is_model) return call_model(*this);
   if (layer_.rule != nullptr) return layer_.rule->convert(*this);
   const Replacement* replacement = context_.replacements.find(layer_);
+  if (replacement != nullptr && !replacement->graph && !layer_.weights.empty()) {
+    throw Unsupported("it has weights, which a function would leave out", "",
+                      "replace it with an ONNX file that holds them");
+  }
   return replacement != nullptr ? Object(replacement->apply(inputs())) : Object(apply(Fn::kMish, {input()}));
 }
 

@@ -40,6 +40,13 @@ Object transpose_function(Call& in) {
   return transpose(x, reversed);
 }
 
+// Keras 3 records a free size as None.
+Object broadcast_to(Call& in) {
+  const Object shape =
+      in.argument(1, "shape").map([](const Object& size) { return size.is_none() ? Object(std::int64_t{1}) : size; });
+  return broadcast(in.input(), int_list(in.graph(), {in.tensor(shape, DType::kInt64)}));
+}
+
 Object squeeze_function(Call& in) {
   const Value x = in.input();
   constexpr std::string_view kNames = "axis squeeze_dims";
@@ -230,7 +237,7 @@ Rules array_functions() {
       {"tf.expand_dims ops.ExpandDims",
        [](Call& in) { return unsqueeze(in.input(), fixed_integers(in, 1, "axis dim")); }},
       {"tf.squeeze tf.compat.v1.squeeze ops.Squeeze", squeeze_function},
-      {"tf.broadcast_to ops.BroadcastTo", [](Call& in) { return broadcast(in.input(), integers(in, 1, "shape")); }},
+      {"tf.broadcast_to ops.BroadcastTo", broadcast_to},
       {"tf.concat ops.Concatenate", [](Call& in) { return concat(parts_of(in), in.argument(1, "axis").integer()); }},
       {"tf.stack ops.Stack", [](Call& in) { return stack(parts_of(in), in.argument(1, "axis").integer(0)); }},
       {"tf.unstack ops.Unstack",

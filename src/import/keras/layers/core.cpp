@@ -48,9 +48,17 @@ Object time_distributed(Call& in) {
   const Value x = in.input();
   const Layer& inner = in.layer().sublayers[0];
   check_layer(in.context(), inner);
-  Signal result = Call(in.context(), in.graph(), inner, std::vector{merge_axes(x, 0, 2)}, in.keywords()).run().at(0);
+  Signal steps{merge_axes(x, 0, 2)};
+  if (in.mask() && in.mask()->rank() > 2) steps.mask = merge_axes(*in.mask(), 0, 2);
+  const Object keywords{Object::Data(Object::Dict{{"training", Object(in.is_training())}})};
+  Signal result =
+      Call(in.context(), in.graph(), inner, Object(Object::Data(Object::List{steps})), keywords).run().at(0);
   result.value = split_axis(result.value, 0, {sizes_of(x, 0, 2)});
-  result.mask = result.mask ? split_axis(*result.mask, 0, {sizes_of(x, 0, 2)}) : in.mask();
+  if (result.mask) {
+    result.mask = split_axis(*result.mask, 0, {sizes_of(x, 0, 2)});
+  } else if (in.mask()) {
+    result.mask = any_of(*in.mask(), axis_range(2, in.mask()->rank()), false);
+  }
   return result;
 }
 

@@ -147,6 +147,16 @@ Results resize(const Call& in) {
   if ((in.flag("antialias") || aligns_unrounded) && how.filter != Filter::kNearest)
     return resize_by_matrices(in, how, axes, targets);
 
+  // Before opset 11, nearest rounds up when it shrinks.
+  const auto shrinks = [](const Target& target) {
+    const std::optional<Tensor> scale = known(target.scale);
+    return scale && to_doubles(*scale)[0] > 0 && to_doubles(*scale)[0] < 1;
+  };
+  if (in.opset() < 11 && how.filter == Filter::kNearest && std::ranges::any_of(targets, shrinks)) {
+    require(std::ranges::all_of(targets, shrinks), "before opset 11, nearest cannot shrink one axis and grow another");
+    how.rounding = Rounding::kCeil;
+  }
+
   std::vector<Value> sizes;
   std::vector<Value> scales;
   for (const Target& target : targets) {
