@@ -1,5 +1,5 @@
-// Models that Keras and tf2onnx wrote, through the reference evaluator, against the framework's own answers.
-#include <gtest/gtest.h>
+// Stored models of each format, through the reference evaluator, against the framework's own answers.
+#include <gmock/gmock.h>
 
 #include <filesystem>
 #include <nlohmann/json.hpp>
@@ -18,7 +18,7 @@ namespace fs = std::filesystem;
 
 std::vector<std::string> case_folders() {
   std::set<std::string> folders;
-  for (const char* root : {"tests/data/models", "tests/data/keras"}) {
+  for (const char* root : {"tests/data/models", "tests/data/keras", "tests/data/darknet", "tests/data/tflite"}) {
     for (const auto& entry : fs::directory_iterator(root)) {
       if (fs::exists(entry.path() / "case.json")) folders.insert(entry.path());
     }
@@ -49,7 +49,13 @@ TEST_P(StoredCase, MatchesTheFramework) {
   verify(graph);
   const std::vector<Tensor> got = evaluate(graph, inputs);
   for (std::size_t i = 0; i < want.size(); ++i) {
-    EXPECT_TRUE(test::is_close(got[i], want[i], description.value("tolerance", 1e-4))) << options.outputs[i];
+    if (description.contains("absolute")) {  // Steps of a quantised output.
+      EXPECT_EQ(got[i].type(), want[i].type());
+      EXPECT_THAT(to_doubles(got[i]),
+                  testing::Pointwise(testing::DoubleNear(description["absolute"]), to_doubles(want[i])));
+    } else {
+      EXPECT_TRUE(test::is_close(got[i], want[i], description.value("tolerance", 1e-4))) << options.outputs[i];
+    }
   }
 }
 
