@@ -50,7 +50,7 @@ struct List {
   std::optional<Value> element_shape;  // As stated, with -1 for a free size.
   bool grows = false;                  // A write past the end lengthens it.
   // In the body of a loop that only fills the list, writes are noted, and the loop stacks them.
-  bool is_filling = false;
+  const void* filler = nullptr;  // Tells that loop's variables apart. Null elsewhere.
   std::optional<Writes> noted;
 };
 

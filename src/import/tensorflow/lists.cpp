@@ -14,7 +14,7 @@ Value zeros(const List& list, Value element_shape) {
 }  // namespace
 
 bool has_known_rows(const List& list) {
-  if (list.is_filling) return false;
+  if (list.filler != nullptr) return false;
   if (list.rows) return true;
   if (!list.element_shape || list.element_shape->rank() != 1) return false;
   const std::optional<Tensor> stated = known(*list.element_shape);
@@ -39,7 +39,7 @@ List with_rows(List list, Value rows) {
 
 List written(List list, const List::Writes& writes) {
   const Value indices = cast(writes.indices, DType::kInt64);
-  if (list.is_filling) {
+  if (list.filler != nullptr) {
     list.noted =
         list.noted ? List::Writes{concat({list.noted->indices, indices}, 0), concat({list.noted->rows, writes.rows}, 0)}
                    : List::Writes{indices, writes.rows};

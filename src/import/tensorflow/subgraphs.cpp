@@ -150,7 +150,8 @@ class LoopBuilder {
       if (states_[i].kind == Kind::kInvariant) items[i] = body.capture(states_[i].outside);
       if (states_[i].kind != Kind::kFilled) continue;
       List list = std::get<List>(states_[i].outside);
-      list.is_filling = true;
+      list.filler = &states_[i];
+      list.rows.reset();
       list.noted.reset();
       items[i] = body.capture(list);
     }
@@ -185,7 +186,8 @@ class LoopBuilder {
         tested[i] = before[i];
       } else if (states_[i].kind == Kind::kFilled) {
         const auto* list = std::get_if<List>(&after[i]);
-        require(list != nullptr && list->is_filling, "the loop replaces a list whose elements' shape is not known");
+        require(list != nullptr && list->filler == &states_[i],
+                "the loop replaces a list whose elements' shape is not known");
         if (list->noted) outputs.insert(outputs.end(), {list->noted->indices, list->noted->rows});
       }
     }
@@ -270,7 +272,7 @@ Results add_loop(Graph& graph, const Test& goes_on, const Branch& step, const st
     const bool stays = states.size() < unchanged.size() && unchanged[states.size()];
     LoopState& state = states.emplace_back(LoopState{.outside = argument});
     if (stays || is_resource(argument) || std::holds_alternative<Opaque>(argument)) continue;
-    if (const auto* list = std::get_if<List>(&argument); list != nullptr && !list->rows) {
+    if (std::holds_alternative<List>(argument)) {
       state.kind = LoopState::Kind::kFilled;
     } else {
       start_carrying(state, graph);

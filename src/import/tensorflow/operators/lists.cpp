@@ -24,7 +24,7 @@ List empty_list(const Call& c, Value element_shape, Value length) {
 }
 
 Value length_of(const List& list) {
-  require(!list.is_filling || !list.grows, "a loop asks for the length of a list that it is lengthening");
+  require(list.filler == nullptr || !list.grows, "a loop asks for the length of a list that it is lengthening");
   return list.length;
 }
 
@@ -63,7 +63,7 @@ Results pop_back(Call& c) {
 Results resize(Call& c) {
   List list = list_at(c, 0);
   const Value length = as_scalar(cast(c.input(1), DType::kInt64));
-  if (!list.rows && !list.is_filling) {
+  if (!list.rows && list.filler == nullptr) {
     list.length = length;
     return {list};
   }

@@ -56,12 +56,13 @@ Results reduce_with(Call& c, Value (*reduction)(Value, const Ints&, bool)) {
   Ints axes = normalise_axes(fixed_ints(c.input(1), "the axes"), x.rank());
   std::ranges::sort(axes);
   axes.erase(std::ranges::unique(axes).begin(), axes.end());
-  return axes.empty() ? x : reduction(x, axes, c.attributes.flag("keep_dims"));
+  return reduction(x, axes, c.attributes.flag("keep_dims"));
 }
 
 template <Kind kKind>
 Results reduction(Call& c) {
-  return reduce_with(c, [](Value x, const Ints& axes, bool keep) { return reduce(kKind, x, axes, keep); });
+  return reduce_with(
+      c, [](Value x, const Ints& axes, bool keep) { return axes.empty() ? x : reduce(kKind, x, axes, keep); });
 }
 
 Value euclidean_norm(Value x, const Ints& axes, bool keep_axes) {

@@ -106,8 +106,9 @@ Results quantise_and_dequantise(Call& c) {
   const std::int64_t axis = c.attributes.integer("axis", -1);
   Ints others = axis_range(0, x.rank());
   std::erase(others, axis);
+  const bool has_range = c.attributes.flag("range_given", has_bits_input);
   const auto bound = [&](std::size_t i, op::Reduce::Kind kind) {
-    if (!c.attributes.flag("range_given", has_bits_input)) return reduce(kind, x, others, true);
+    if (!has_range) return reduce(kind, x, others, true);
     return axis == -1 ? as_scalar(c.input(i)) : along_axis(c.input(i), axis, x.rank());
   };
   const auto scale_for = [](double level, Value edge) {
@@ -115,7 +116,7 @@ Results quantise_and_dequantise(Call& c) {
   };
   const Value scale = folded(
       minimum(scale_for(first, bound(1, op::Reduce::Kind::kMin)), scale_for(last, bound(2, op::Reduce::Kind::kMax))));
-  const Value scaled = clamp(x * scale, first, last);
+  const Value scaled = has_range ? clamp(x * scale, first, last) : x * scale;
   const bool to_even = choose<bool>("round_mode", c.attributes.text("round_mode", "HALF_TO_EVEN"),
                                     {{"HALF_TO_EVEN", true}, {"HALF_UP", false}});
   return (to_even ? apply(Fn::kRound, {scaled}) : round_half_up(scaled)) / scale;
