@@ -36,6 +36,8 @@ def mathematics(case):
     case("binary", lambda x, y: each(binary + compare + " atan2 divide", x, y), x, y)
     case("binary_integer", lambda x, y: each(binary + compare, x, y), whole, divisors)
     case("truncating", lambda x, y: [tf.truncatediv(x, y), tf.truncatemod(x, y), raw.Div(x=x, y=y)], whole, divisors)
+    lenient = {"incompatible_shape_error": False}  # What Python's == and != set.
+    case("lenient", lambda x: [raw.Equal(x=x, y=x[0], **lenient), raw.NotEqual(x=[1, 2], y=[1, 2, 3], **lenient)], x)
     case("ties", tf.round, np.float32([-2.5, -0.5, 0.5, 1.5, 2.5]))
     case("special", lambda x: each("is_nan is_inf is_finite", x), np.float32([0, np.inf, -np.inf, np.nan]))
     zeros = np.float32([0, 2, 0, 3]), np.float32([0, 0, 4, 5])
@@ -205,6 +207,7 @@ def images(case):
     case("resize_bytes", lambda x: tf1.image.resize_bilinear(x, tf.shape(x)[1:3] * 2), np.uint8(np.abs(x) * 80))
     case("nearest_inexact", lambda x: tf1.image.resize_nearest_neighbor(x, [82, 1]), x[:, :2, :1], fixed=[-3])
     case("area", lambda x: [tf1.image.resize_area(x, s, aligned) for s in sizes for aligned in (False, True)], x)
+    case("letterbox", lambda x: tf.image.resize_with_pad(x, 12, 12), normal(20, 14, 1), fixed=[-1])
     kernels = "bilinear", "bicubic", "lanczos3", "gaussian", "mitchellcubic"
     case("antialias", lambda x: [tf.image.resize(x, [6, 2], kernel, antialias=True) for kernel in kernels], x)
     crops = np.float32([[0.1, 0.2, 0.9, 0.7], [0.8, 1.2, -0.2, 0.1]])

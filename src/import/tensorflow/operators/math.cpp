@@ -1,6 +1,7 @@
 // Elementwise functions, reductions and matrix products.
 #include <algorithm>
 
+#include "graph/geometry.h"
 #include "import/common/arithmetic.h"
 #include "import/common/arrange.h"
 #include "import/common/constants.h"
@@ -32,9 +33,20 @@ Value square(Value x) { return x * x; }
 // 0 where `test` is, whatever `result` is there.
 Value unless_zero(Value test, Value result) { return select(equal(test, 0), 0, result); }
 
+// Python's == calls tensors whose shapes do not fit unequal. Where that shows only at run time, it is an error.
 Value same(Call& c) {
-  require(c.attributes.flag("incompatible_shape_error", true), "comparing shapes that may not fit is not supported");
+  const bool fit = broadcast_shapes(c.input(0).shape(), c.input(1).shape()).has_value();
+  if (!fit && !c.attributes.flag("incompatible_shape_error", true)) return scalar_constant(c.graph, DType::kBool, 0);
   return equal(c.input(0), c.input(1));
+}
+
+// TensorFlow's optimiser multiplies by the reciprocal of a constant divisor. The last bit matters where a size is
+// worked out in floating point and then rounded down, as in tf.image.resize_with_pad.
+Results divide(Call& c) {
+  const Value x = c.input(0);
+  const Value divisor = c.input(1);
+  const bool may_be_size = x.dtype() == DType::kFloat32 && x.rank() <= 1 && x.constant() == nullptr;
+  return may_be_size && divisor.constant() != nullptr ? x * folded(1 / divisor) : x / divisor;
 }
 
 Results cast_to(Call& c) {
@@ -140,7 +152,7 @@ constexpr Operator kOperators[] = {
     {"Cross", cross_product},
     {"Cumprod", cumulate<true>},
     {"Cumsum", cumulate<false>},
-    {"Div RealDiv", binary<Fn::kDiv>},
+    {"Div RealDiv", divide},
     {"DivNoNan", [](Call& c) -> Results { return unless_zero(c.input(1), c.input(0) / c.input(1)); }},
     {"Einsum", [](Call& c) -> Results { return einsum(c.attributes.text("equation"), c.inputs()); }},
     {"Equal", [](Call& c) -> Results { return same(c); }},
