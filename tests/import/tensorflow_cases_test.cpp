@@ -1,4 +1,5 @@
-// TensorFlow's own answers, written by tests/data/tensorflow/make.py, against the reference evaluator and an engine.
+// TensorFlow's own answers, written by tests/data/tensorflow/generate.py, against the reference evaluator and an
+// engine.
 #include <gtest/gtest.h>
 
 #include <nlohmann/json.hpp>

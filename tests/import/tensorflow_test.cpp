@@ -2,17 +2,15 @@
 #include <fmt/format.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
-#include <unistd.h>
 
-#include <algorithm>
 #include <filesystem>
 
 #include "import/import.h"
 #include "reference/evaluate.h"
 #include "rewrite/rewrite.h"
-#include "support/files.h"
+#include "tests/import/files.h"
 
-namespace kiln {
+namespace kiln::test {
 namespace {
 
 namespace fs = std::filesystem;
@@ -78,32 +76,17 @@ std::string error_of(const std::function<void()>& work) {
   return "";
 }
 
-std::string refusal(const std::string& path, const ImportOptions& options = {}) {
-  return error_of([&] { import_graph(path, options); });
-}
-
 Tensor pair(double first, double second) { return tensor_of({DType::kFloat32, {2}}, {first, second}); }
 
 class TensorFlow : public testing::Test {
  protected:
-  TensorFlow() { fs::create_directories(folder_); }
-  ~TensorFlow() override { fs::remove_all(folder_); }
+  std::string file(std::string_view content) const { return scratch_.write("model", content); }
 
-  std::string file(std::string_view content) const {
-    write_atomically(folder_ / "model", content);
-    return folder_ / "model";
-  }
-
-  fs::path copy_of(const std::string& model) const {
-    fs::copy(kFolder + model, folder_ / model, fs::copy_options::recursive);
-    return folder_ / model;
-  }
-
-  const fs::path folder_ = fs::temp_directory_path() / fmt::format("kiln-tensorflow-{}", getpid());
+  const Scratch scratch_;
 };
 
 TEST_F(TensorFlow, FindsInputsAndOutputs) {
-  const Graph graph = import_graph(kTrained, {.shapes = {{"keep_prob", {}}}}).graph;
+  const Graph graph = import_graph(kTrained).graph;
   EXPECT_THAT(names_of(graph.inputs()), ElementsAre("IteratorGetNext", "keep_prob"));
   EXPECT_THAT(names_of(graph.outputs()), ElementsAre("scores"));
   EXPECT_EQ(graph.shape(graph.inputs()[0].value), (Shape{kUnknown, 4, 4, 2}));
@@ -113,22 +96,23 @@ TEST_F(TensorFlow, FindsInputsAndOutputs) {
 TEST_F(TensorFlow, ListsCandidatesWhereOutputsAreUnclear) {
   const std::string graph = placeholder("x") + node("loss", "Square", {"x"}) + node("y", "Relu", {"x"}) +
                             node("gradients/Neg", "Neg", {"loss"});
-  EXPECT_THAT(refusal(file(graph)), AllOf(HasSubstr("--outputs"), HasSubstr(R"("loss", "y")")));
-  EXPECT_THAT(refusal(kTrained, {.outputs = {"score"}}), HasSubstr(R"(its outputs are "scores")"));
-  EXPECT_THAT(refusal(kTrained, {.inputs = {"image"}}), HasSubstr("IteratorGetNext"));
+  EXPECT_THAT(refusal_of(file(graph)), AllOf(HasSubstr("--outputs"), HasSubstr(R"("loss", "y")")));
+  EXPECT_THAT(refusal_of(kTrained, {.outputs = {"score"}}), HasSubstr(R"(its outputs are "scores")"));
+  EXPECT_THAT(refusal_of(kTrained, {.inputs = {"image"}}), HasSubstr("IteratorGetNext"));
 }
 
 TEST_F(TensorFlow, SaysHowToSettleAnInput) {
-  EXPECT_THAT(refusal(kTrained), AllOf(HasSubstr("keep_prob"), HasSubstr("--shapes")));
-  EXPECT_THAT(refusal(kTrained, {.inputs = {"IteratorGetNext"}}), AllOf(HasSubstr("keep_prob"), HasSubstr("--pin")));
-  EXPECT_THAT(refusal(kTrained, {.pins = {"keep_prob=one"}}), HasSubstr("is not a value of type float32"));
-  EXPECT_THAT(refusal(kTrained, {.pins = {"keep_prob"}}), HasSubstr("NAME=VALUE"));
+  EXPECT_THAT(refusal_of(file(placeholder("x", "unknown_rank: true") + node("y", "Neg", {"x"}))),
+              HasSubstr("--shapes"));
+  EXPECT_THAT(refusal_of(kTrained, {.inputs = {"IteratorGetNext"}}), AllOf(HasSubstr("keep_prob"), HasSubstr("--pin")));
+  EXPECT_THAT(refusal_of(kTrained, {.pins = {"keep_prob=one"}}), HasSubstr("is not a value of type float32"));
+  EXPECT_THAT(refusal_of(kTrained, {.pins = {"keep_prob"}}), HasSubstr("NAME=VALUE"));
 }
 
 TEST_F(TensorFlow, RefusesRandomness) {
-  EXPECT_THAT(refusal(kTrained, {.pins = {"keep_prob=0.5"}}), HasSubstr("random numbers"));
-  EXPECT_THAT(refusal(kTrained, {.pins = {"keep_prob=1", "is_training=true"}}), HasSubstr("random numbers"));
-  EXPECT_THAT(refusal(kFolder + "sharded", {.signature = "noisy"}), HasSubstr("random numbers"));
+  EXPECT_THAT(refusal_of(kTrained, {.pins = {"keep_prob=0.5"}}), HasSubstr("random numbers"));
+  EXPECT_THAT(refusal_of(kTrained, {.pins = {"keep_prob=1", "is_training=true"}}), HasSubstr("random numbers"));
+  EXPECT_THAT(refusal_of(kFolder + "sharded", {.signature = "noisy"}), HasSubstr("random numbers"));
 }
 
 TEST_F(TensorFlow, RefusesARunThatSwitchesTrainingOn) {
@@ -147,15 +131,20 @@ TEST_F(TensorFlow, RefusesARunThatSwitchesTrainingOn) {
 }
 
 TEST_F(TensorFlow, RefusesState) {
-  EXPECT_THAT(refusal(kFolder + "sharded", {.signature = "stateful"}), HasSubstr("keeps state"));
-  EXPECT_THAT(refusal(file(placeholder("x") + node("w", "VariableV2") + node("y", "Add", {"x", "w"}))),
+  EXPECT_THAT(refusal_of(kFolder + "sharded", {.signature = "stateful"}), HasSubstr("keeps state"));
+  EXPECT_THAT(refusal_of(file(placeholder("x") + node("w", "VariableV2") + node("y", "Add", {"x", "w"}))),
               HasSubstr("freeze the graph"));
 }
 
+TEST_F(TensorFlow, GivesAVariableAsAnOutput) {
+  const Graph graph = import_graph(kFolder + "tagged", {.outputs = {"bias"}}).graph;
+  EXPECT_THAT(to_doubles(evaluate(graph, {})[0]), ElementsAre(1, 2));
+}
+
 TEST_F(TensorFlow, ListsSignaturesAndTags) {
-  EXPECT_THAT(refusal(kFolder + "sharded", {.signature = "other"}), HasSubstr(R"("embed", "noisy")"));
-  EXPECT_THAT(refusal(kFolder + "tagged", {.tags = {"train"}}), HasSubstr(R"("serve", "serve, gpu")"));
-  EXPECT_THAT(refusal(kTrained, {.signature = "other"}), HasSubstr("apply to SavedModels"));
+  EXPECT_THAT(refusal_of(kFolder + "sharded", {.signature = "other"}), HasSubstr(R"("embed", "noisy")"));
+  EXPECT_THAT(refusal_of(kFolder + "tagged", {.tags = {"train"}}), HasSubstr(R"("serve", "serve, gpu")"));
+  EXPECT_THAT(refusal_of(kTrained, {.signature = "other"}), HasSubstr("apply to SavedModels"));
   EXPECT_THAT(names_of(import_graph(kFolder + "sharded").graph.outputs()), ElementsAre("best", "last"));
 }
 
@@ -165,27 +154,27 @@ TEST_F(TensorFlow, CutsInsideTheBranchThatIsTaken) {
            node("no", "Neg", {"s"}) + node("yes", "Abs", {"s:1"}) + node("y", "Merge", {"no", "yes"}));
   const Graph graph = import_graph(path, {.outputs = {"no"}}).graph;
   EXPECT_THAT(to_doubles(evaluate(graph, std::vector{pair(1, -2)})[0]), ElementsAre(-1, 2));
-  EXPECT_THAT(refusal(path, {.outputs = {"yes"}}), HasSubstr("not taken"));
+  EXPECT_THAT(refusal_of(path, {.outputs = {"yes"}}), HasSubstr("not taken"));
 }
 
 TEST_F(TensorFlow, CutsAwayWhatItCannotImport) {
   const std::string path = file(placeholder("bytes", "", "DT_STRING") + node("image", "DecodeJpeg", {"bytes"}) +
                                 node("y", "Cast", {"image"}, attribute("DstT", "type: DT_FLOAT")));
-  EXPECT_THAT(refusal(path), HasSubstr("has type string; cut the graph after it with --inputs"));
+  EXPECT_THAT(refusal_of(path), HasSubstr("has type string; cut the graph after it with --inputs"));
   const Graph graph = import_graph(path, {.inputs = {"image:0"}, .shapes = {{"", {4, 4, 3}}}}).graph;
   EXPECT_EQ(to_string(graph.type(graph.inputs()[0].value)), "uint8[?,?,?]");
 }
 
 TEST_F(TensorFlow, FixesSizesOnlyWhereARankFollowsFromThem) {
   const std::string path = file(placeholder("x", "dim { size: -1 } dim { size: 1 }") + node("y", "Squeeze", {"x"}));
-  EXPECT_THAT(refusal(path), HasSubstr("--shapes"));
+  EXPECT_THAT(refusal_of(path), HasSubstr("--shapes"));
   const Graph graph = import_graph(path, {.shapes = {{"x", {3, 1}}}}).graph;
   EXPECT_EQ(graph.shape(graph.inputs()[0].value), (Shape{3, 1}));
   EXPECT_EQ(graph.shape(graph.outputs()[0].value), Shape{3});
 }
 
 TEST_F(TensorFlow, NamesEveryUnsupportedNode) {
-  EXPECT_THAT(refusal(file(placeholder("x") + node("a", "Zeta", {"x"}) + node("b", "PyFunc", {"a"}))),
+  EXPECT_THAT(refusal_of(file(placeholder("x") + node("a", "Zeta", {"x"}) + node("b", "PyFunc", {"a"}))),
               AllOf(HasSubstr(R"(node "a" (Zeta))"), HasSubstr(R"(node "b" (PyFunc): it calls Python code)")));
 }
 
@@ -221,12 +210,12 @@ TEST_F(TensorFlow, ReadsTextAsPeopleSaveIt) {
                                         node("y", "Neg", {"x:0"}, "device: '/gpu:0' from_the_future { a: 1 }")))
                           .graph;
   EXPECT_THAT(to_doubles(evaluate(graph, std::vector{pair(1, -2)})[0]), ElementsAre(-1, 2));
-  EXPECT_THAT(refusal(file(placeholder("x") + "node { name: 3 }")), HasSubstr("line 2"));
+  EXPECT_THAT(refusal_of(file(placeholder("x") + "node { name: 3 }")), HasSubstr("line 2"));
 }
 
 TEST_F(TensorFlow, RefusesMalformedGraphs) {
   const auto with = [&](const std::string& nodes) {
-    return refusal(file(placeholder("x") + nodes), {.outputs = {"y"}});
+    return refusal_of(file(placeholder("x") + nodes), {.outputs = {"y"}});
   };
   const std::string sum = node("y", "Add", {"x", "a"});
   EXPECT_THAT(with(sum + node("a", "Neg", {"y"})), HasSubstr("cycle"));
@@ -237,11 +226,12 @@ TEST_F(TensorFlow, RefusesMalformedGraphs) {
   const std::string huge = "dtype: DT_FLOAT tensor_shape { dim { size: 100000000000 } } ";
   EXPECT_THAT(with(sum + tensor("a", huge + "tensor_content: 'abcd'")), HasSubstr("4 bytes"));
   EXPECT_THAT(with(sum + tensor("a", huge + "float_val: [1, 2]")), HasSubstr("far fewer numbers"));
-  EXPECT_THAT(refusal(file(read_file(kTrained).substr(0, 1000))), HasSubstr("cut short"));
+  EXPECT_THAT(refusal_of(file(read_file(kTrained).substr(0, 1000))), HasSubstr("cut short"));
 }
 
 TEST_F(TensorFlow, RefusesDamagedVariables) {
-  const fs::path model = copy_of("tagged");
+  const fs::path model = scratch_.path("copy");
+  fs::copy(kFolder + "tagged", model, fs::copy_options::recursive);
   for (const char* name : {"variables.data-00000-of-00001", "variables.index"}) {
     const fs::path path = model / "variables" / name;
     const std::string whole = read_file(path);
@@ -249,24 +239,24 @@ TEST_F(TensorFlow, RefusesDamagedVariables) {
     flipped[20] ^= 1;
     for (const std::string& content : {flipped, whole.substr(0, whole.size() / 2)}) {
       write_atomically(path, content);
-      EXPECT_THAT(refusal(model), HasSubstr("damaged")) << name;
+      EXPECT_THAT(refusal_of(model), HasSubstr("damaged")) << name;
     }
     fs::remove(path);
-    EXPECT_THAT(refusal(model), HasSubstr(name));
+    EXPECT_THAT(refusal_of(model), HasSubstr(name));
     write_atomically(path, whole);
   }
-  EXPECT_EQ(refusal(model), "");
+  EXPECT_NO_THROW(import_graph(model));
 }
 
 TEST_F(TensorFlow, LimitsNestingAndExpansion) {
   const std::string call = placeholder("x") + node("y", "f0", {"x"});
-  EXPECT_THAT(refusal(file(call + "library {" + function("f0", "f0") + "}")), HasSubstr("nest more than"));
+  EXPECT_THAT(refusal_of(file(call + "library {" + function("f0", "f0") + "}")), HasSubstr("nest more than"));
   std::string doubling = function("f28", "Identity");
   for (int i = 0; i < 28; ++i) doubling += function(fmt::format("f{}", i), fmt::format("f{}", i + 1));
-  EXPECT_THAT(refusal(file(call + "library {" + doubling + "}")), HasSubstr("expand to more than"));
+  EXPECT_THAT(refusal_of(file(call + "library {" + doubling + "}")), HasSubstr("expand to more than"));
   std::string switches = placeholder("s0") + placeholder("flag", "", "DT_BOOL");
   for (int i = 0; i < 40; ++i) switches += node(fmt::format("s{}", i + 1), "Switch", {fmt::format("s{}", i), "flag"});
-  EXPECT_THAT(refusal(file(switches), {.outputs = {"s40"}}), HasSubstr("nest more than"));
+  EXPECT_THAT(refusal_of(file(switches), {.outputs = {"s40"}}), HasSubstr("nest more than"));
 }
 
 TEST_F(TensorFlow, TakesALongChainOfConditions) {
@@ -281,4 +271,4 @@ TEST_F(TensorFlow, TakesALongChainOfConditions) {
 }
 
 }  // namespace
-}  // namespace kiln
+}  // namespace kiln::test

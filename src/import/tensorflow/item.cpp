@@ -52,7 +52,7 @@ Value guarded(Value x, Value holds, const std::string& reason) {
   Graph& graph = *x.graph;
   const Origin origin = graph.origin();
   const Value index = cast(any_of(logical_not(holds), axis_range(0, holds.rank()), false), DType::kInt32);
-  graph.set_origin({origin.name, reason});
+  graph.set_origin({origin.name + " [" + reason + "]", origin.kind});  // A fault reports only the name.
   const Value result = gather(unsqueeze(x, {0}), index, 0);
   graph.set_origin(origin);
   return result;

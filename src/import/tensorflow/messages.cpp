@@ -132,6 +132,7 @@ std::optional<DType> StatedType::dtype() const {
       {pb::DT_INT32, DType::kInt32},   {pb::DT_INT64, DType::kInt64},   {pb::DT_UINT8, DType::kUInt8},
       {pb::DT_UINT16, DType::kUInt16}, {pb::DT_UINT32, DType::kUInt32}, {pb::DT_UINT64, DType::kUInt64},
       {pb::DT_HALF, DType::kFloat16},  {pb::DT_FLOAT, DType::kFloat32}, {pb::DT_DOUBLE, DType::kFloat64},
+      {pb::DT_QINT8, DType::kInt8},    {pb::DT_QUINT8, DType::kUInt8},
   };
   for (const auto& [stated, dtype] : kTypes) {
     if (number == stated || number == stated + 100) return dtype;

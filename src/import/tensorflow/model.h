@@ -34,7 +34,7 @@ struct Model {
 std::vector<Terminal> find_outputs(const Operations& graph);
 std::vector<std::string> output_candidates(const Operations& graph);
 
-// The rank that the readers of a tensor demand of it, if they do.
+// The rank that the readers of a tensor imply, if they do.
 std::optional<int> rank_from_readers(const Operations& graph, const std::string& tensor);
 
 Graph convert_model(Model& model, const ImportOptions& options);

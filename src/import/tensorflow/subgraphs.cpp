@@ -73,7 +73,7 @@ Results only_if_false(Value flag, const Branch& if_false, const std::vector<Item
   Results results = if_false(*flag.graph, arguments);
   for (Item& result : results) {
     if (auto* value = std::get_if<Value>(&result)) {
-      *value = guarded(*value, logical_not(flag), "a condition whose true branch is not supported: feed false");
+      *value = guarded(*value, logical_not(flag), "the true branch is not supported: feed false");
     }
   }
   return results;

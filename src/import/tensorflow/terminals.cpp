@@ -96,6 +96,7 @@ std::vector<Terminal> find_outputs(const Operations& graph) {
 }
 
 std::optional<int> rank_from_readers(const Operations& graph, const std::string& tensor) {
+  const bool has_dropout = std::ranges::count(graph.all(), "RandomUniform", &Operation::type) > 0;
   for (const Operation& reader : graph.all()) {
     const auto reads = [&](std::size_t i) {
       return i < reader.inputs.size() && graph.before_identities(reader.inputs[i]) == tensor;
@@ -105,6 +106,7 @@ std::optional<int> rank_from_readers(const Operations& graph, const std::string&
       return 4;
     }
     if (reader.type == "MatMul" && reads(0)) return 2;
+    if (is_one_of(reader.type, {"RealDiv", "Sub"}) && reads(1) && has_dropout) return 0;  // A keep probability.
     if (reader.type == "Switch" && reads(1)) return 0;
   }
   return std::nullopt;

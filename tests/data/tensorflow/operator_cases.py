@@ -188,6 +188,13 @@ def networks(case):
         lambda x: [q.fake_quant_with_min_max_args(x), q.fake_quant_with_min_max_vars(x, 0.3, 2, 4, True)],
         x,
     )
+    levels = rng.integers(0, 256, 9).astype(np.uint8)
+
+    def restored(x, dtype):
+        stored = tf.constant(levels.view(dtype.as_numpy_dtype), dtype)
+        return [x * q.dequantize(stored, -1.3, 2.1, mode) for mode in ("MIN_COMBINED", "MIN_FIRST", "SCALED")]
+
+    case("stored_in_bytes", lambda x: [restored(x, dtype) for dtype in (tf.quint8, tf.qint8)], normal(9))
     case("fake_quant_channels", lambda x: q.fake_quant_with_min_max_vars_per_channel(x, -(gamma**2), beta**2, 5), x)
     case(
         "round_trip",

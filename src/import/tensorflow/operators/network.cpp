@@ -70,6 +70,11 @@ Results sparse_cross_entropy(Call& c) {
 
 Value round_half_up(Value x) { return apply(Fn::kFloor, {x + 0.5}); }
 
+// An end of a range, for all of x if the axis is -1, and otherwise for each place along it.
+Value spread_along(Value bound, std::int64_t axis, Value x) {
+  return axis == -1 ? as_scalar(bound) : along_axis(bound, axis, x.rank());
+}
+
 double level_count(std::int64_t bits) {
   require(bits >= 2 && bits <= 32, "the number of bits is out of range");
   return std::ldexp(1, static_cast<int>(bits));
@@ -109,7 +114,7 @@ Results quantise_and_dequantise(Call& c) {
   const bool has_range = c.attributes.flag("range_given", has_bits_input);
   const auto bound = [&](std::size_t i, op::Reduce::Kind kind) {
     if (!has_range) return reduce(kind, x, others, true);
-    return axis == -1 ? as_scalar(c.input(i)) : along_axis(c.input(i), axis, x.rank());
+    return spread_along(c.input(i), axis, x);
   };
   const auto scale_for = [](double level, Value edge) {
     return select(level * edge > 0, level / edge, std::numeric_limits<float>::max());
@@ -122,9 +127,31 @@ Results quantise_and_dequantise(Call& c) {
   return (to_even ? apply(Fn::kRound, {scaled}) : round_half_up(scaled)) / scale;
 }
 
+// Weights that a tool has shrunk to bytes come with the range that they stand for.
+Results dequantise(Call& c) {
+  const DType stored = c.input(0).dtype();
+  require(stored == DType::kInt8 || stored == DType::kUInt8, "only 8-bit tensors are supported");
+  const Value x = cast(c.input(0), c.attributes.dtype("dtype", DType::kFloat32));
+  const std::int64_t axis = c.attributes.integer("axis", -1);
+  const Value low = spread_along(c.input(1), axis, x);
+  const Value high = spread_along(c.input(2), axis, x);
+  const double first = stored == DType::kInt8 ? -128 : 0;
+  enum class Mode : std::uint8_t { kCombined, kFirst, kScaled };
+  const Mode mode =
+      choose<Mode>("mode", c.attributes.text("mode", "MIN_COMBINED"),
+                   {{"MIN_COMBINED", Mode::kCombined}, {"MIN_FIRST", Mode::kFirst}, {"SCALED", Mode::kScaled}});
+  if (mode == Mode::kScaled) {
+    return x * (first == 0 ? high / 255 : maximum(low / (c.attributes.flag("narrow_range") ? -127 : -128), high / 127));
+  }
+  const Value step = (high - low) / 255;
+  const Value whole_steps = apply(Fn::kSign, {low}) * round_half_up(apply(Fn::kAbs, {low / step}));
+  return (x - first) * step + (mode == Mode::kFirst ? select(step > 0, whole_steps * step, low) : low);
+}
+
 constexpr Operator kOperators[] = {
     {"BatchNormWithGlobalNormalization", global_batch_norm},
     {"BiasAdd BiasAddV1", add_bias},
+    {"Dequantize", dequantise, "", "From 8 bits"},
     {"Elu", [](Call& c) -> Results { return elu(c.input(0)); }},
     {"FakeQuantWithMinMaxArgs FakeQuantWithMinMaxVars FakeQuantWithMinMaxVarsPerChannel", fake_quantise},
     {"FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3", fused_batch_norm, "y batch_mean batch_variance"},

@@ -12,7 +12,7 @@ namespace {
 
 Results variable(Call& c) {
   const std::string& name = c.operation.name;
-  const auto load = [&converter = c.converter, name](Graph& graph) { return converter.saved_value(graph, name); };
+  const auto load = [saved_value = c.converter.saved_value, name](Graph& graph) { return saved_value(graph, name); };
   return {std::make_shared<Variable>(name, c.operation.type == "VarHandleOp", load)};
 }
 
@@ -35,7 +35,7 @@ Value regardless_of(const Uniform& numbers, Value result, Value settled) {
   if (const std::optional<Tensor> flags = known(settled)) {
     if (std::ranges::count(to_ints(*flags), 0) > 0) refuse_randomness();
   } else {
-    result = guarded(result, settled, "dropout, which must be switched off: feed a keep probability of 1");
+    result = guarded(result, settled, "dropout must be off: feed a keep probability of 1");
   }
   return broadcast(folded(result), numbers.shape);
 }
