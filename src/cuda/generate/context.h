@@ -40,6 +40,10 @@ struct KernelContext {
   Arithmetic arithmetic(const Graph& graph, const Node& convolution) const;
 };
 
+inline Address address_of(const StepPlan& plan, const View& view) {
+  return {.index = view.buffer, .offset = view.offset * static_cast<std::int64_t>(size_of(plan.stored_type(view)))};
+}
+
 // The tensor's bytes as they are.
 WeightSource plain_weights(const KernelContext& context, const Tensor& tensor);
 

@@ -96,6 +96,11 @@ std::string Emitter::load_from(const std::string& pointer, const View& view, DTy
   return fmt::format("load_strided<{}>({}, {})", width, from, out_.size(view.strides.back()));
 }
 
+std::string Emitter::address(const View& view, const Shape& shape, const Position& at, int width) {
+  const std::string pointer = out_.pointer(view);
+  return fmt::format("{} + ({})", pointer, offset(view.strides, shape, at, width));
+}
+
 std::string Emitter::load(const View& view, const Shape& shape, const Position& at, int width) {
   return load_from(out_.pointer(view), view, out_.plan().stored_type(view), shape, at, width);
 }
@@ -120,8 +125,7 @@ void Emitter::store(const Write& write, const Position& at, const Lanes& lanes, 
   const DType stored = out_.plan().stored_type(write.view);
   std::string pack = fmt::format("spread<{}>({})", width, lanes.name);
   if (stored == DType::kFloat16) pack = fmt::format("{}({})", type.dtype == stored ? "to_half" : "watch.narrow", pack);
-  const std::string pointer = out_.pointer(write.view);
-  const std::string to = fmt::format("{} + ({})", pointer, offset(write.view.strides, type.shape, at, width));
+  const std::string to = address(write.view, type.shape, at, width);
   if (is_vectorisable(write.view, stored, width)) {
     out_.line("store({}, {});", to, pack);
   } else {

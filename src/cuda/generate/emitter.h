@@ -37,6 +37,8 @@ class Emitter {
   Lanes bind(ValueId id, const Position& at, const Lanes& lanes);
   void store(const Write& write, const Position& at, const Lanes& lanes, int width);
 
+  // An expression for where a stored value's elements lie.
+  std::string address(const View& view, const Shape& shape, const Position& at, int width);
   // An expression for a stored value's elements in their stored type, or in float if they are not adjacent.
   std::string load(const View& view, const Shape& shape, const Position& at, int width);
 

@@ -45,6 +45,10 @@ void write_fetch(KernelWriter& out, const Stage& stage, const std::vector<ValueI
   out.close();
 }
 
+void open_finish(KernelWriter& out, int width) {
+  out.open("static auto finish(const Params& p, const Cell& at, Pack<float, {}> sums, const Side& side, Watch& watch)", width);
+}
+
 void write_finish(KernelWriter& out, const Step& step, const Stage& stage, const std::vector<ValueId>& sides,
                   const Position& at, int width) {
   Emitter emitter(out, stage);
@@ -55,7 +59,11 @@ void write_finish(KernelWriter& out, const Step& step, const Stage& stage, const
   const ValueId result = stage.results[0];
   const Lanes lanes = emitter.value(result, at, width);
   const auto write = std::ranges::find(step.writes, result, &Write::value);
-  if (write != step.writes.end()) emitter.store(*write, at, lanes, width);
+  if (write != step.writes.end()) {
+    out.open("if (at.exists)");
+    emitter.store(*write, at, lanes, width);
+    out.close();
+  }
   out.line("return {};", computed_name(out.graph().type(result).dtype) == "float" ? lanes.name : "sums");
 }
 

@@ -4,6 +4,7 @@
 //   gemm_tactics.cpp   configurations and costs    gemm_source.cpp    source and launch
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <optional>
@@ -27,6 +28,8 @@ struct GemmAxis {
   std::int64_t crop = 0;
 
   std::int64_t halo() const { return (taps - 1) * dilation; }
+  // With padding between them, shared by both, one line follows another at this distance. For a stride of 1.
+  std::int64_t period() const { return std::max({input + before, positions + halo() - before, positions}); }
 };
 
 // Packed weights are a float32 bias for each row, then [step][row][row_bytes], each row already swizzled. A step is a
@@ -62,7 +65,7 @@ struct GemmProblem {
 };
 
 struct GemmConfig {
-  enum class Loader : std::uint8_t { kGathered, kIm2col, kPatch };
+  enum class Loader : std::uint8_t { kGathered, kIm2col, kPatch, kStrip };
   enum class Math : std::uint8_t { kWgmma, kMma, kFma };
   Loader loader{};
   Math math{};
@@ -80,6 +83,7 @@ struct GemmConfig {
 
   int rows() const { return warpgroups * slabs * 64; }
   int threads() const { return 128 * warpgroups + (loader == Loader::kGathered ? 0 : 64); }
+  bool reuses_image() const { return loader == Loader::kPatch || loader == Loader::kStrip; }
   int patch_width() const { return 8 * patch_slabs_x; }
   int patch_height() const { return rows() / patch_width(); }
 };

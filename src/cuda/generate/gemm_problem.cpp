@@ -89,9 +89,12 @@ std::int64_t GemmProblem::depth_bytes() const {
 }
 
 GemmGeometry::GemmGeometry(const GemmProblem& problem, const GemmConfig& config) {
-  const bool is_patch = config.loader == GemmConfig::Loader::kPatch;
   const std::int64_t row_bytes = problem.layout.row_bytes;
-  if (is_patch) {
+  if (config.loader == GemmConfig::Loader::kStrip) {
+    const std::int64_t lines = (problem.batch - 1) * problem.y.period() + problem.y.positions;
+    row_tiles = ceil_div((lines - 1) * problem.x.period() + problem.x.positions, config.rows());
+    image_pixels = config.rows() + problem.y.halo() * problem.x.period() + problem.x.halo();
+  } else if (config.loader == GemmConfig::Loader::kPatch) {
     row_tiles = problem.batch * ceil_div(problem.y.positions, config.patch_height()) *
                 ceil_div(problem.x.positions, config.patch_width());
     image_pixels = (config.patch_height() + problem.y.halo()) * (config.patch_width() + problem.x.halo());
@@ -100,7 +103,7 @@ GemmGeometry::GemmGeometry(const GemmProblem& problem, const GemmConfig& config)
     image_pixels = std::int64_t{config.stage_steps} * config.rows();
   }
   column_tiles = problem.groups * ceil_div(problem.columns, config.columns);
-  unit_stages = is_patch ? problem.taps() / config.stage_steps : 1;
+  unit_stages = config.reuses_image() ? problem.taps() / config.stage_steps : 1;
   units = problem.layout.steps / (unit_stages * config.stage_steps);
   image_stage_bytes = round_up(image_pixels * row_bytes, 1024);
   weight_stage_bytes = config.stage_steps * row_bytes * config.columns;
@@ -120,7 +123,7 @@ std::optional<TensorMapSpec> gemm_tensor_map(const Task& task, const GemmProblem
   if (problem.groups > 1 && problem.channels % chunk != 0) return {};
 
   using Element = TensorMapSpec::Element;
-  TensorMapSpec map{.address = {.index = view->buffer, .offset = view->offset * bytes},
+  TensorMapSpec map{.address = address_of(task.plan, *view),
                     .element = problem.arithmetic == Arithmetic::kFloat16 ? Element::kFloat16
                                : problem.arithmetic == Arithmetic::kTf32  ? Element::kTf32
                                                                           : Element::kFloat32};
@@ -129,17 +132,21 @@ std::optional<TensorMapSpec> gemm_tensor_map(const Task& task, const GemmProblem
   std::ranges::reverse_copy(shape, map.sizes.begin());
   for (int axis = 0; axis < 3; ++axis) map.byte_strides[axis] = view->strides[2 - axis] * bytes;
 
+  if (config.reuses_image() && (problem.x.stride != 1 || problem.y.stride != 1)) return {};
   if (config.loader == GemmConfig::Loader::kPatch) {
     map.box = {chunk, static_cast<std::uint32_t>(config.patch_width() + problem.x.halo()),
                static_cast<std::uint32_t>(config.patch_height() + problem.y.halo()), 1};
-    if (problem.x.stride != 1 || problem.y.stride != 1 || std::ranges::max(map.box) > 256) return {};
+    if (std::ranges::max(map.box) > 256) return {};
     return map;
   }
   map.im2col = true;
-  map.box = {chunk, static_cast<std::uint32_t>(config.rows())};
+  const bool is_strip = config.loader == GemmConfig::Loader::kStrip;
+  const std::int64_t pixels = is_strip ? GemmGeometry(problem, config).image_pixels : config.rows();
+  if (is_strip && (pixels > 1024 || problem.x.before < 0 || problem.y.before < 0)) return {};
+  map.box = {chunk, static_cast<std::uint32_t>(pixels)};
   for (const int i : {0, 1}) {
     const GemmAxis& axis = i == 0 ? problem.x : problem.y;
-    const std::int64_t upper = axis.positions * axis.stride - axis.before - axis.input;
+    const std::int64_t upper = (is_strip ? axis.period() : axis.positions * axis.stride) - axis.before - axis.input;
     if (std::max({std::abs(axis.before), std::abs(upper), axis.halo()}) > 127 || axis.stride > 8) return {};
     map.lower_corner[i] = static_cast<int>(-axis.before);
     map.upper_corner[i] = static_cast<int>(upper - (axis.stride - 1));

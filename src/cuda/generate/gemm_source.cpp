@@ -47,11 +47,13 @@ class GemmWriter {
     const WeightLayout& layout = problem_.layout;
     out_.line("using Element = {};", stored_name(problem_.element()));
     out_.line("static constexpr Math kMath = Math::{};", kMathNames.at(static_cast<std::size_t>(config_.math)));
-    const std::initializer_list<std::pair<std::string_view, std::int64_t>> constants{
+    out_.constants({
         {"kWarpgroups", config_.warpgroups},
         {"kSlabs", config_.slabs},
         {"kColumns", config_.columns},
         {"kPatchSlabsX", config_.patch_slabs_x},
+        {"kStripWidth", config_.loader == Loader::kStrip ? problem_.x.period() : 0},
+        {"kStripHeight", config_.loader == Loader::kStrip ? problem_.y.period() : 0},
         {"kStageSteps", config_.stage_steps},
         {"kSplits", config_.split > 1},
         {"kPools", problem_.pool != nullptr},
@@ -66,8 +68,7 @@ class GemmWriter {
         {"kGroupColumns", problem_.columns},
         {"kPackedGroupRows", layout.group_rows},
         {"kPackedRows", problem_.groups * layout.group_rows},
-    };
-    for (const auto& [name, value] : constants) out_.constant(name, value);
+    });
     for (const auto& [suffix, axis] : {std::pair{'Y', problem_.y}, std::pair{'X', problem_.x}}) {
       out_.line("static constexpr int kTaps{0} = {1}, kStride{0} = {2}, kDilation{0} = {3}, kPhases{0} = {4};", suffix,
                 axis.taps, axis.stride, axis.dilation, axis.phases);
@@ -106,9 +107,7 @@ class GemmWriter {
     const std::vector<ValueId> sides =
         problem_.heads.size() == 1 ? side_operands(task_.plan, first, width_) : std::vector<ValueId>{};
     write_fetch(out_, first, sides, width_);
-    out_.open(
-        "static auto finish(const Params& p, const Cell& at, Pack<float, kWidth> sums, const Side& side, Watch& "
-        "watch)");
+    open_finish(out_, width_);
     std::int64_t start = 0;
     for (const Stage* head : problem_.heads) {
       const std::int64_t end = start + out_.graph().shape(head->results[0]).back();
@@ -130,7 +129,7 @@ class GemmWriter {
     const auto& view = task_.plan.views[problem_.image];
     const bool is_direct = width == 8 && view && task_.plan.stored_type(*view) == DType::kFloat16 &&
                            is_vectorisable(*view, DType::kFloat16, width);
-    out_.constant("kSourceWidth", width);
+    out_.constants({{"kSourceWidth", width}});
     out_.line("using Source = {};", is_direct ? "half" : "float");
     out_.open("static Pack<Source, kSourceWidth> source(const Params& p, const Cell& at, Watch& watch)");
     Emitter emitter(out_, *problem_.heads.front());
@@ -145,7 +144,7 @@ class GemmWriter {
   void write_rings() {
     constexpr int kWorkingRegisters = 44;
     const int registers = std::min(65536 / (config_.resident_blocks * config_.threads()), 255) / 8 * 8;
-    out_.constant("kSpareRegisters", std::max(registers - kWorkingRegisters - config_.slabs * config_.columns / 2, 0));
+    out_.constants({{"kSpareRegisters", std::max(registers - kWorkingRegisters - config_.slabs * config_.columns / 2, 0)}});
     out_.line("static u32 image_stages(const Params& p) {{ return {}; }}", out_.argument(config_.image_stages));
     out_.line("static u32 weight_stages(const Params& p) {{ return {}; }}", out_.argument(config_.weight_stages));
     out_.add_tensor_map(*gemm_tensor_map(task_, problem_, config_));

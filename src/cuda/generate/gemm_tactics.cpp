@@ -6,6 +6,7 @@
 #include <memory>
 #include <set>
 
+#include "cuda/generate/costs.h"
 #include "cuda/generate/gemm.h"
 
 namespace kiln::cuda {
@@ -16,7 +17,6 @@ using Math = GemmConfig::Math;
 
 constexpr std::int64_t kMaxRingStages = 31;
 constexpr std::int64_t kMaxWeightStageBytes = 24 * 1024;
-constexpr int kReservedSharedBytes = 1024;  // The driver's, in each block.
 
 struct TileShape {
   int warpgroups;
@@ -31,7 +31,9 @@ class GemmSearch {
       : task_(task),
         target_(task.context.target),
         shared_problem_(std::make_shared<const GemmProblem>(std::move(problem))),
-        problem_(*shared_problem_) {}
+        problem_(*shared_problem_),
+ floor_(memory_microseconds(describe(task.plan, task.step).bytes)),
+ epilogue_(epilogue_instructions(*task.plan.graph, *problem_.heads.front())) {}
 
   std::vector<Tactic> run() {
     for (const Math math : maths()) {
@@ -77,6 +79,8 @@ class GemmSearch {
     }
     // FMA is far from being limited by loads, and its code is too long to repeat for each tap.
     if (config.math != Math::kFma && (problem_.taps() > 1 || problem_.pool != nullptr)) {
+      config.loader = Loader::kStrip;
+      if (problem_.pool == nullptr && !task_.context.general) try_splits(config);
       config.loader = Loader::kPatch;
       config.patch_slabs_x = config.rows() == 256 ? 2 : 1;
       try_splits(config);
@@ -91,9 +95,9 @@ class GemmSearch {
   // A stage should hold enough math to pay for its barriers.
   int stage_steps(const GemmConfig& config) const {
     const std::int64_t row_bytes = problem_.layout.row_bytes;
-    const bool is_patch = config.loader == Loader::kPatch;
-    const std::int64_t steps = is_patch ? problem_.taps() : problem_.layout.steps;
-    std::int64_t count = is_patch          ? kMaxWeightStageBytes / (config.columns * row_bytes)
+    const bool reuses = config.reuses_image();
+    const std::int64_t steps = reuses ? problem_.taps() : problem_.layout.steps;
+    std::int64_t count = reuses          ? kMaxWeightStageBytes / (config.columns * row_bytes)
                          : row_bytes < 128 ? 192 / row_bytes
                                            : 1;
     count = std::clamp<std::int64_t>(count, 1, steps);
@@ -134,11 +138,11 @@ class GemmSearch {
     const std::int64_t units = ceil_div(geometry.units, config.split);
     const std::int64_t all_weights = units * geometry.unit_stages;
     const std::int64_t all_images = std::min(units * tiles, kMaxRingStages);
-    const bool is_patch = config.loader == Loader::kPatch;
-    const std::int64_t least_images = std::min<std::int64_t>(all_images, is_patch ? 2 : 3);
+    const bool reuses = config.reuses_image();
+    const std::int64_t least_images = std::min<std::int64_t>(all_images, reuses ? 2 : 3);
     const std::int64_t room = (budget - least_images * geometry.image_stage_bytes) / geometry.weight_stage_bytes;
     std::int64_t weights = std::min({room, all_weights, kMaxRingStages});
-    if (weights < all_weights && !is_patch) {
+    if (weights < all_weights && !reuses) {
       weights = std::min(weights, budget / (geometry.image_stage_bytes + geometry.weight_stage_bytes));
     }
     if (weights < std::min<std::int64_t>(all_weights, 3)) return false;
@@ -148,7 +152,7 @@ class GemmSearch {
     return true;
   }
 
-  // In clocks of the busiest multiprocessor. The rates are an H100's; elsewhere they still rank the tiles.
+  // Counts the clocks of the busiest multiprocessor.
   double cost_of(const GemmConfig& config, const GemmGeometry& geometry) const {
     const double blocks = static_cast<double>(config.row_blocks * geometry.column_tiles * config.split);
     const double crowd = std::ceil(blocks / target_.multiprocessors);
@@ -171,18 +175,21 @@ class GemmSearch {
     const double weight_bytes = stages * static_cast<double>(geometry.weight_stage_bytes);
     const double loads = (image_bytes + weight_bytes * (keeps_weights ? 0.4 / own_tiles : 1)) / bytes_per_clock;
 
-    const double epilogue = area / config.split * (config.warpgroups == 1 && crowd == 1 ? 0.16 : 0.11) + 150;
-    const double overlap = crowd > 1 && config.resident_blocks > 1 ? 0.5 : 1;
-    double clocks = crowd * own_tiles * (std::max(math, loads) + 0.15 * std::min(math, loads) + overlap * epilogue);
-    if (config.split > 1) clocks += 700 + crowd * area / 10;
+    const double per_element = (epilogue_ + 2 + 24.0 / problem_.layout.run) / (config.warpgroups == 1 && crowd == 1 ? 80 : 110);
+    const double epilogue = area / config.split * per_element + 100;
+    const double main_loop = overlapped(math, loads);
+    const bool takes_turns = crowd > 1 && blocks_that_fit(target_, geometry.shared_bytes(config)) > 1 && config.resident_blocks > 1;
+    double clocks = crowd * own_tiles * (takes_turns ? overlapped(main_loop, epilogue) + 0.15 * epilogue : main_loop + epilogue);
+    if (config.split > 1) clocks += 600 + crowd * area / 5 + (crowd > 1 ? 150.0 * config.split : 0);
     if (config.loader == Loader::kGathered) clocks = 1.6 * clocks + 700 * stages * std::ceil(crowd / 4);
-    const double crowding = geometry.shared_bytes(config) > target_.shared_bytes_per_multiprocessor / 2 ? 0.4 : 0;
-    return 1.9 + crowding + clocks / 1750;
+    const double crowding = geometry.shared_bytes(config) > target_.shared_bytes_per_multiprocessor / 2 ? 0.5 : 0;
+    const double quirks = (config.math == Math::kMma ? 0.3 : 0) + (config.slabs > config.warpgroups ? 0.2 : 0);
+    return kStepMicroseconds + 0.2 + crowding + quirks + overlapped(clocks / kClocksPerMicrosecond, floor_);
   }
 
   void offer(const GemmConfig& config, const GemmGeometry& geometry) {
     static constexpr std::array kMaths{"wgmma", "mma", "fma"};
-    static constexpr std::array kLoaders{"gathered", "im2col", "patch"};
+    static constexpr std::array kLoaders{"gathered", "im2col", "patch", "strip"};
     const std::string family =
         fmt::format("{} {}{}", kMaths.at(static_cast<std::size_t>(config.math)),
                     kLoaders.at(static_cast<std::size_t>(config.loader)), config.split > 1 ? " split" : "");
@@ -207,6 +214,8 @@ class GemmSearch {
   const Target& target_;
   const std::shared_ptr<const GemmProblem> shared_problem_;
   const GemmProblem& problem_;
+  const double floor_;
+  const double epilogue_;
   std::vector<Tactic> tactics_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "cuda/generate/epilogue.h"
 #include "cuda/generate/gemm.h"
 #include "plan/fusion.h"
 #include "support/hash.h"
@@ -23,12 +24,6 @@ void round_to_tf32(std::span<std::byte> bytes) {
   for (std::uint32_t& bits : std::span(reinterpret_cast<std::uint32_t*>(bytes.data()), bytes.size() / 4)) {
     if ((bits & 0x7FFFFFFF) < 0x7F7FF000) bits = (bits + 0x1000) & ~0x1FFFU;
   }
-}
-
-// The row in which a thread's accumulators find the column as part of a run of adjacent ones.
-std::int64_t row_of_column(std::int64_t column, std::int64_t run) {
-  const std::int64_t within = column % (4 * run);
-  return column - within + within % run / 2 * 8 + within / run * 2 + within % 2;
 }
 
 // The filter's own tap that `tap` of the GEMM stands for, or -1 for none.

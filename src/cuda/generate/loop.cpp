@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "cuda/generate/costs.h"
 #include "cuda/generate/formulas.h"
 #include "cuda/generate/tactics.h"
 
@@ -38,8 +39,8 @@ Kernel generate(const Task& task, const LoopConfig& config) {
 
   KernelWriter out(task.context, task.plan, task.step);
   Emitter emitter(out, task.step.stages.front());
-  out.constant("kThreads", config.threads());
-  out.constant("kParts", config.parts);
+  out.constants({{"kThreads", config.threads()}});
+  out.constants({{"kParts", config.parts}});
   out.line("static Index items(const Params& p) {{ return {}; }}", out.size(count));
   out.open("static void compute(const Params& p, Index item, int part, bool live, Watch& watch)");
   Position first = emitter.unravel(fmt::format("item * {}", config.stride), items);
@@ -73,7 +74,7 @@ double cost_of(const Target& target, const Workload& work, const LoopConfig& con
   const double joins = std::log2(config.parts);
   const double instructions = rounds * (24 + 3.0 * config.width) + 3 * joins * config.width + 30;
   const double latency = 0.04 * rounds + 0.02 * joins + instructions / 600;
-  return 1.6 + latency + threads * instructions / (target.multiprocessors * 120e3);
+  return kStepMicroseconds + latency + threads * instructions / (target.multiprocessors * 120e3);
 }
 
 }  // namespace

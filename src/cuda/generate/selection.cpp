@@ -21,8 +21,8 @@ class SelectionWriter {
         rows_(result_.begin(), result_.end() - 1) {}
 
   Kernel write() {
-    out_.constant("kThreads", kThreads);
-    out_.constant("kSuppresses", top_k_ == nullptr);
+    out_.constants({{"kThreads", kThreads}});
+    out_.constants({{"kSuppresses", top_k_ == nullptr}});
     out_.line("static Index length(const Params& p) {{ return {}; }}", out_.size(graph_.shape(ranked_).back()));
     out_.line("static Index limit(const Params& p) {{ return {}; }}", out_.size(result_.back()));
     write_rank();

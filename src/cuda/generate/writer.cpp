@@ -60,8 +60,8 @@ void KernelWriter::close(std::string_view after) {
 
 std::string KernelWriter::fresh() { return fmt::format("v{}", variable_count_++); }
 
-void KernelWriter::constant(std::string_view name, std::int64_t value) {
-  line("static constexpr int {} = {};", name, value);
+void KernelWriter::constants(std::initializer_list<std::pair<std::string_view, std::int64_t>> values) {
+  for (const auto& [name, value] : values) line("static constexpr int {} = {};", name, value);
 }
 
 bool KernelWriter::is_open(int block) const { return std::ranges::binary_search(blocks_, block); }
@@ -89,12 +89,8 @@ std::string KernelWriter::number(const Tensor& scalar) {
 
 std::string KernelWriter::number(double value) { return bits(std::bit_cast<std::uint64_t>(value), "double"); }
 
-Address KernelWriter::address(const View& view) const {
-  return {.index = view.buffer, .offset = view.offset * static_cast<std::int64_t>(size_of(plan_.stored_type(view)))};
-}
-
 std::string KernelWriter::pointer(const View& view) {
-  kernel_.launch.pointers.push_back(address(view));
+  kernel_.launch.pointers.push_back(address_of(plan_, view));
   return fmt::format("global<{}>(p.pointers[{}])", stored_name(plan_.stored_type(view)),
                      kernel_.launch.pointers.size() - 1);
 }
@@ -115,7 +111,6 @@ Kernel KernelWriter::finish(const Entry& entry) {
   if (launch.numbers.empty()) launch.numbers.push_back(0);
   kernel_.source = fmt::format(
       R"(using Index = {index};
-using Unsigned = unsigned {index};
 #include "cuda/kernels/{header}"
 using namespace kiln;
 using namespace kiln::device;

@@ -44,7 +44,7 @@ class KernelWriter {
     return name;
   }
   std::string fresh();
-  void constant(std::string_view name, std::int64_t value);  // static constexpr int
+  void constants(std::initializer_list<std::pair<std::string_view, std::int64_t>> values);  // static constexpr int
 
   // Identifies the innermost open block, so that a variable's user can ask whether it is still in scope.
   int block() const { return blocks_.back(); }
@@ -59,7 +59,6 @@ class KernelWriter {
   std::string argument(std::int64_t value);  // Never a literal.
   std::string pointer(const View& view);
   std::string pointer(WeightSource weights, std::string_view type);
-  Address address(const View& view) const;
   void add_tensor_map(const TensorMapSpec& map);  // p.map
 
   struct Entry {

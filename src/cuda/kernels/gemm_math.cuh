@@ -4,7 +4,7 @@
 // register layout and read the same swizzled tiles, whose rows are S::kRowBytes of depth.
 #pragma once
 
-#include "cuda/kernels/shared.cuh"
+#include "cuda/kernels/fragments.cuh"
 
 namespace kiln::device {
 
@@ -16,36 +16,11 @@ inline u32 swizzled(u32 address) {
 }
 
 template <class S>
-struct Accumulators {
-  static constexpr int kRunsPerRow = S::kColumns / 4 / S::kRun;
-  static constexpr int kRuns = S::kSlabs * 2 * kRunsPerRow;
+struct Accumulators : Fragments<S::kSlabs, S::kColumns, S::kRun> {
+  using Accumulators::Fragments::sums;
 
-  float sums[S::kSlabs][S::kColumns / 2];
-
-  // The weights' rows are packed in an order that gives each thread runs of S::kRun adjacent channels, which it can
-  // store without a trip through shared memory. A thread has two rows in each slab.
-  static int column_of(int run) { return (run * 4 + threadIdx.x % 4) * S::kRun; }
   static int row_of(int warp, int row) {
     return (warp / 4 * S::kSlabs + row / 2) * 64 + warp % 4 * 16 + row % 2 * 8 + threadIdx.x % 32 / 4;
-  }
-  float& at(int row, int run, int lane) {
-    return sums[row / 2][(run * S::kRun + lane) / 2 * 4 + row % 2 * 2 + lane % 2];
-  }
-  Pack<float, S::kRun> get(int row, int run) {
-    Pack<float, S::kRun> result;
-#pragma unroll
-    for (int e = 0; e < S::kRun; ++e) result[e] = at(row, run, e);
-    return result;
-  }
-
-  void start_from(const float* bias, bool with_bias) {
-#pragma unroll
-    for (int run = 0; run < kRunsPerRow; ++run) {
-      Pack<float, S::kRun> first = {};
-      if (with_bias) first = load<S::kRun>(bias + column_of(run));
-#pragma unroll
-      for (int i = 0; i < S::kSlabs * 2 * S::kRun; ++i) at(i / S::kRun, run, i % S::kRun) = first[i % S::kRun];
-    }
   }
 
   // Calls to multiply() stand between these two.

@@ -17,20 +17,14 @@ struct GemmSizes {
   Index crop_top, crop_left;
 };
 
-struct Cell {
-  Index n, y, x;
-  int c;
-  bool exists;
-};
-
 template <class S>
 struct GemmTile {
   using Sums = Accumulators<S>;
-  using Unsigned = decltype(scalar::wrapping(Index()));
 
   static constexpr int kRows = S::kWarpgroups * S::kSlabs * 64;
-  // With S::kPatchSlabsX above 0, a tile is a rectangle of the image and each slab is 8 by 8 pixels. Otherwise it is
-  // kRows positions in raster order.
+  // A tile is kRows positions in raster order, unless it is a patch: a rectangle of the image, in slabs of 8 by 8. In a
+  // strip, the raster has padding between its lines, so that each tap is a fixed distance away.
+  static constexpr bool kIsStrip = S::kStripWidth > 0;
   static constexpr bool kIsPatch = S::kPatchSlabsX > 0;
   static constexpr int kPatchWidth = most(S::kPatchSlabsX, 1) * 8;
   static constexpr int kPatchHeight = kRows / kPatchWidth;
@@ -46,6 +40,9 @@ struct GemmTile {
 
   Index count() const {
     if constexpr (kIsPatch) return sizes.batch * patches_down() * patches_across();
+    if constexpr (kIsStrip) {
+      return ceil_div<Index>(((sizes.batch - 1) * S::kStripHeight + sizes.height - 1) * S::kStripWidth + sizes.width, kRows);
+    }
     return ceil_div<Index>(sizes.batch * sizes.height * sizes.width, kRows);
   }
 
@@ -59,11 +56,12 @@ struct GemmTile {
       at.exists = at.y < sizes.height && at.x < sizes.width;
     } else {
       const Unsigned index = Unsigned(tile) * kRows + row;
-      const Unsigned line = index / sizes.width;
-      at.n = line / sizes.height;
-      at.y = line % sizes.height;
-      at.x = index % sizes.width;
-      at.exists = at.n < sizes.batch;
+      const Unsigned width = kIsStrip ? S::kStripWidth : sizes.width;
+      const Unsigned height = kIsStrip ? S::kStripHeight : sizes.height;
+      at.n = index / width / height;
+      at.y = index / width % height;
+      at.x = index % width;
+      at.exists = at.n < sizes.batch && (!kIsStrip || (at.y < sizes.height && at.x < sizes.width));
     }
     return at;
   }

@@ -8,8 +8,9 @@
 // Numerics:    accumulates in float32, in a fixed order.
 //
 // One warp streams weights and another the image, each into its own ring. So weights arrive while earlier steps still
-// run, and stay for good if they all fit. The image comes in one of two ways: im2col copies it once per tap; a patch
-// is copied once with its halo, and each tap reads it at an offset, which needs a stride of 1.
+// run, and stay for good if they all fit. The image comes in one of three ways. im2col copies it once per tap. A
+// patch or a strip is copied once with its halo, and each tap reads it at an offset, which needs a stride of 1. Strips
+// waste less on small images, and patches on wide ones.
 #pragma once
 
 #include "cuda/kernels/gemm_tile.cuh"
@@ -52,21 +53,23 @@ struct TmaGemm {
   static constexpr int kWarps = 4 * S::kWarpgroups;
   static constexpr int kTaps = S::kTapsY * S::kTapsX;
   static constexpr int kChunkChannels = S::kRowBytes / sizeof(typename S::Element);
-  static constexpr int kHaloWidth = Tile::kPatchWidth + (S::kTapsX - 1) * S::kDilationX;
-  static constexpr int kHaloHeight = Tile::kPatchHeight + (S::kTapsY - 1) * S::kDilationY;
+  static constexpr int kReachX = (S::kTapsX - 1) * S::kDilationX;
+  static constexpr int kReachY = (S::kTapsY - 1) * S::kDilationY;
+  static constexpr bool kReusesImage = Tile::kIsPatch || Tile::kIsStrip;
+  static constexpr int kHaloWidth = Tile::kIsStrip ? S::kStripWidth : Tile::kPatchWidth + kReachX;
   static constexpr int kImageStepBytes = Tile::kRows * S::kRowBytes;
-  static constexpr int kImageBytes =
-      Tile::kIsPatch ? kHaloWidth * kHaloHeight * S::kRowBytes : S::kStageSteps * kImageStepBytes;
+  static constexpr int kImageBytes = S::kRowBytes * (Tile::kIsPatch ? kHaloWidth * (Tile::kPatchHeight + kReachY)
+                                     : Tile::kIsStrip ? Tile::kRows + kReachY * kHaloWidth + kReachX : S::kStageSteps * Tile::kRows);
   static constexpr int kWeightStepBytes = S::kColumns * S::kRowBytes;
   // A unit is one stage of the image, with the stages of weights that meet it.
-  static constexpr int kUnitStages = Tile::kIsPatch ? kTaps / S::kStageSteps : 1;
+  static constexpr int kUnitStages = kReusesImage ? kTaps / S::kStageSteps : 1;
   static constexpr int kUnits = S::kSteps / (kUnitStages * S::kStageSteps);
 
   const Params& p;
   const Tile tiles{S::sizes(p)};
   Ring<ceil_div(kImageBytes, 1024) * 1024> image{shared_base(), shared_base() + 1024, S::image_stages(p)};
   Ring<S::kStageSteps * kWeightStepBytes> weights{shared_base() + 512, image.end(), S::weight_stages(p)};
-  const PartialSums<S::kRun> partial{weights.end(), {shared_base() + image.kMaxStages * 8}, blockIdx.z, gridDim.z};
+  const PartialSums<S::kRun, true> partial{weights.end(), {shared_base() + image.kMaxStages * 8}, blockIdx.z, gridDim.z};
   const int first_unit = S::kSplits ? blockIdx.z * kUnits / gridDim.z : 0;
   const int end_unit = S::kSplits ? (blockIdx.z + 1) * kUnits / gridDim.z : kUnits;
   const bool keeps_weights = (end_unit - first_unit) * kUnitStages <= weights.count;
@@ -117,6 +120,8 @@ struct TmaGemm {
         image.claim(kImageBytes);
         if constexpr (Tile::kIsPatch) {
           copy_box(image.stage(), p.map, first_channel + unit * kChunkChannels, x, y, corner.n, image.filled());
+        } else if constexpr (Tile::kIsStrip) {
+          copy_im2col(image.stage(), p.map, first_channel + unit * kChunkChannels, x, y, corner.n, 0, 0, image.filled());
         } else {
 #pragma unroll
           for (int i = 0; i < S::kStageSteps; ++i) {
@@ -196,7 +201,7 @@ struct TmaGemm {
   }
 
   static constexpr u32 step_offset(int step) {
-    if (!Tile::kIsPatch) return step * kImageStepBytes;
+    if (!kReusesImage) return step * kImageStepBytes;
     return (step / S::kTapsX * S::kDilationY * kHaloWidth + step % S::kTapsX * S::kDilationX) * S::kRowBytes;
   }
 

@@ -71,7 +71,7 @@ inline u32 in_block(u32 address, u32 rank) {
 //
 // A parcel is N sums from each lane of a warp. Parcel i belongs to block i % blocks: every block pushes its version
 // there, and the owner adds them up in a fixed order. Unlike pulling, this needs no barrier across the cluster.
-template <int N>
+template <int N, bool kPowerOfTwoBlocks>
 struct PartialSums {
   static constexpr int kWords = least(N, 4);
   static constexpr int kParcelBytes = 32 * N * 4;
@@ -80,7 +80,7 @@ struct PartialSums {
   u32 room;
   Barrier arrived;
   u32 rank;
-  u32 blocks;  // A power of two.
+  u32 blocks;
 
   u32 owned(u32 parcels) const { return (parcels + blocks - 1 - rank) / blocks; }
   u32 parcel_in(u32 slot) const { return slot * blocks + rank; }
@@ -88,7 +88,7 @@ struct PartialSums {
   void expect(u32 parcels) const { arrived.arrive_expecting(owned(parcels) * blocks * kParcelBytes); }
 
   void send(u32 parcel, const Pack<float, N>& sums) const {
-    const u32 owner = parcel & (blocks - 1);
+    const u32 owner = kPowerOfTwoBlocks ? parcel & (blocks - 1) : parcel % blocks;
     const u32 to = in_block(room + (parcel - owner + rank) * kParcelBytes + threadIdx.x % 32 * kWords * 4, owner);
     const u32 barrier = in_block(arrived.address, owner);
 #pragma unroll

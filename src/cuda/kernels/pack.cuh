@@ -9,6 +9,8 @@ using u16 = unsigned short;
 using u32 = unsigned;
 using u64 = unsigned long long;
 using i64 = long long;
+// Each source declares Index, the type of its offsets, before it includes this.
+using Unsigned = decltype(scalar::wrapping(Index()));
 
 // For storage only: arithmetic is in float.
 struct half {

@@ -20,7 +20,8 @@ struct ResizeTaps {
       const Weight distance = scalar::abs(Weight(position - (first + tap)));
       index[tap] = clamp_index(first + tap, extent);
       weight[tap] = kTaps == 4 ? scalar::cubic_weight<Weight>(distance, cubic_coefficient) : 1 - distance;
-      if (exclude_outside && index[tap] != first + tap) weight[tap] = 0;
+      // Not by comparing with the clamped index, which NVRTC 13.0 compiles wrongly for Hopper.
+      if (exclude_outside && Unsigned(first + tap) >= extent) weight[tap] = 0;
       total += weight[tap];
     }
     if (!exclude_outside || total == 0) return;

@@ -14,15 +14,31 @@ inline T& shared_at(u32 address) {
   return *static_cast<T*>(__cvta_shared_to_generic(address));
 }
 
+// Copies 16 bytes, or writes zeros. The copy is complete after await_copies().
+inline void start_copy(u32 to, const void* from, bool is_real = true) {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(is_real ? 16 : 0) : "memory");
+#else
+  shared_at<Pack<u32, 4>>(to) = is_real ? load<4>(static_cast<const u32*>(from)) : Pack<u32, 4>{};
+#endif
+}
+
+inline void await_copies() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.wait_all;" ::: "memory");
+#endif
+}
+
 // kCount matrices of 8 rows of 16 bytes. Lane 8 * i + r gives the address of row r of matrix i.
 template <int kCount>
 inline void load_matrices(u32* to, u32 address) {
   if constexpr (kCount == 4) {
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
                  : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
-                 : "r"(address));
+                 : "r"(address)
+                 : "memory");
   } else {
-    asm volatile("ldmatrix.sync.aligned.m8n8.x2.shared.b16 {%0, %1}, [%2];" : "=r"(to[0]), "=r"(to[1]) : "r"(address));
+    asm volatile("ldmatrix.sync.aligned.m8n8.x2.shared.b16 {%0, %1}, [%2];" : "=r"(to[0]), "=r"(to[1]) : "r"(address) : "memory");
   }
 }
 

@@ -112,7 +112,7 @@ std::string compile_kernel(const std::string& source, const Target& target, Code
   const std::string arch = fmt::format("-arch={}_{}{}", form == CodeForm::kPtx ? "compute" : "sm", target.arch,
                                        target.is_hopper() ? "a" : "");
   // NVRTC's own cache would start the driver, and store every kernel a second time.
-  const std::vector<const char*> options{arch.c_str(), "-std=c++20", "-default-device", "-no-cache", "-w"};
+  const std::vector<const char*> options{arch.c_str(), "-std=c++20", "-default-device", "-no-cache", "-minimal", "-w"};
   std::string key = fmt::format("{} NVRTC {}.{}", key_of_source(source), nvrtc().major, nvrtc().minor);
   for (const char* option : options) key += option;
   if (std::optional<std::string> cached = read_cached(key)) return std::move(*cached);

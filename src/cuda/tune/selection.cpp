@@ -2,6 +2,8 @@
 
 #include <numeric>
 
+#include "support/parallel.h"
+
 namespace kiln::cuda {
 
 void Selection::add(const Tactic& tactic) {
@@ -37,15 +39,16 @@ Selection select(const KernelContext& context, const Graph& graph, const TacticC
                  const ChainRater& gain) {
   const StepPlan base = base_plan(context, graph);
   const std::vector<Merge> chains = gain ? offer_chains(base, kMaxChainLength) : std::vector<Merge>{};
+  std::vector<std::vector<Tactic>> offers(base.steps.size() + chains.size());
+  parallel_for(offers.size(), chains.empty() ? 1 : 0, [&](std::size_t i) {
+    offers[i] = tactics_for({context, base, i < base.steps.size() ? base.steps[i] : chains[i - base.steps.size()].step});
+  });
   std::vector<Tactic> picks;
-  picks.reserve(base.steps.size() + chains.size());
-  for (const Step& step : base.steps) {
-    const std::vector<Tactic> tactics = tactics_for({context, base, step});
-    picks.push_back(choose(tactics));
-  }
+  picks.reserve(offers.size());
+  for (std::size_t i = 0; i < base.steps.size(); ++i) picks.push_back(choose(offers[i]));
   std::vector<double> gains;
   for (const Merge& chain : chains) {
-    const std::vector<Tactic> tactics = tactics_for({context, base, chain.step});
+    const std::vector<Tactic>& tactics = offers[picks.size()];
     picks.push_back(tactics.empty() ? Tactic{} : choose(tactics));
     std::vector<const Tactic*> members;
     members.reserve(chain.members.size());

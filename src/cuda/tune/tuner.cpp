@@ -4,10 +4,13 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cmath>
 #include <cstdlib>
 #include <set>
 #include <sstream>
+#include <utility>
 
+#include "cuda/generate/costs.h"
 #include "cuda/runtime/disk_cache.h"
 #include "cuda/tune/bench.h"
 #include "support/hash.h"
@@ -17,25 +20,31 @@ namespace kiln::cuda {
 namespace {
 
 struct Effort {
-  std::size_t variants;  // Each costs a compile.
+  double variants;  // For the whole plan; each costs a compile.
+  std::size_t least_variants;
+  std::size_t most_variants;
   std::size_t settings;  // For each variant.
   std::size_t finalists;
+  int chain_rounds;
 };
-constexpr std::array<Effort, 3> kEfforts{{{4, 4, 1}, {10, 6, 4}, {24, 10, 8}}};
+constexpr std::array<Effort, 3> kEfforts{{{80, 2, 4, 4, 1, 1}, {240, 3, 12, 6, 4, 3}, {800, 8, 24, 10, 8, 6}}};
 
 constexpr std::int64_t kReferenceTerms = 1 << 24;
 constexpr double kTolerance = 1e-2;
 constexpr double kStrictTolerance = 1e-4;
-// A chain is timed only if its guess is within this factor of its members' measured time.
-constexpr double kChainOptimism = 1.15;
+// Until a chain has been timed, it is credited with this share of its guess.
+constexpr double kChainOptimism = 0.85;
+
+void log_line(const std::string& text) {
+  static const bool enabled = std::getenv("KILN_LOG_TUNING") != nullptr;
+  static const auto start = std::chrono::steady_clock::now();
+  const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+  if (enabled) fmt::print(stderr, "{:6.2f} {}\n", elapsed.count(), text);
+}
 
 template <class... Args>
 void log(fmt::format_string<Args...> format, Args&&... args) {
-  static const bool enabled = std::getenv("KILN_LOG_TUNING") != nullptr;
-  static const auto start = std::chrono::steady_clock::now();
-  if (!enabled) return;
-  const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
-  fmt::print(stderr, "{:6.2f} {}\n", elapsed.count(), fmt::format(format, std::forward<Args>(args)...));
+  log_line(fmt::format(format, std::forward<Args>(args)...));
 }
 
 struct Timing {
@@ -65,6 +74,7 @@ struct Contest {
   std::vector<int> members;
   std::vector<Tactic> tactics;
   std::size_t timed = 0;  // How many of them, from the first.
+  std::string kernel;     // The first one's key, which tells equal layers.
   std::string key;        // Equal for contests with the same kernels, whose ranking is then shared.
 };
 
@@ -83,24 +93,24 @@ class Tuner {
 
   Tuned run() {
     log("{} steps, {} chains", base_.steps.size(), chains_.size());
-    parallel_for(contests_.size(), 0, [&](std::size_t i) { shortlist(contests_[i]); });
-    const std::span<Contest> chains = std::span(contests_).subspan(base_.steps.size());
-    rank(std::span(contests_).first(base_.steps.size()));
-    for (Contest& chain : chains) {
-      if (!chain.tactics.empty() && chain.tactics.front().cost > kChainOptimism * members_time(chain))
-        chain.tactics.clear();
+    parallel_for(contests_.size(), 0, [&](std::size_t i) { list_tactics(contests_[i]); });
+    share_out_variants();
+    std::vector<const Contest*> singles;
+    for (const Contest& contest : std::span(contests_).first(base_.steps.size())) singles.push_back(&contest);
+    rank(singles);
+    // Chains overlap, and are slow to compile. So only those that look best together are timed, and then again those
+    // that look best in the light of that.
+    for (int round = 0; round < effort_.chain_rounds; ++round) {
+      std::vector<const Contest*> promising;
+      for (const std::size_t index : best_disjoint_chains(chains_, chain_gains(true))) {
+        promising.push_back(&contests_[base_.steps.size() + index]);
+      }
+      rank(promising);
     }
-    rank(chains);
 
-    std::vector<double> gains;
-    for (const Contest& chain : chains) {
-      gains.push_back(chain.tactics.empty() || ranking(chain).empty()
-                          ? -1
-                          : members_time(chain) - ranking(chain).front().microseconds);
-    }
     Selection selection{.plan = base_};
     std::vector<const Contest*> finals;
-    for (const std::size_t index : merge_best_chains(selection.plan, chains_, gains))
+    for (const std::size_t index : merge_best_chains(selection.plan, chains_, chain_gains(false)))
       finals.push_back(&contests_[index]);
     const Ranking picks = choose_in_plan(selection.plan, finals);
     for (std::size_t i = 0; i < finals.size(); ++i) selection.add(finals[i]->tactics[picks[i].tactic]);
@@ -119,20 +129,47 @@ class Tuner {
     return *sampler_;
   }
 
-  double members_time(const Contest& chain) const {
-    double total = 0;
-    for (const int member : chain.members) total += ranking(contests_[member]).front().microseconds;
-    return total;
+  std::vector<double> chain_gains(bool with_guesses) const {
+    std::vector<double> gains;
+    for (const Contest& chain : std::span(contests_).subspan(base_.steps.size())) {
+      const auto known = rankings_.find(chain.key);
+      double gain = -HUGE_VAL;
+      if (known != rankings_.end() && !known->second.empty()) gain = -known->second.front().microseconds;
+      if (known == rankings_.end() && with_guesses && !chain.tactics.empty()) gain = -kChainOptimism * chain.tactics.front().cost;
+      for (const int member : chain.members) gain += ranking(contests_[member]).front().microseconds;
+      gains.push_back(gain);
+    }
+    return gains;
   }
 
-  void shortlist(Contest& contest) const {
+  void list_tactics(Contest& contest) const {
+    contest.tactics = tactics_for(task(*contest.step));
+    if (!contest.tactics.empty()) contest.kernel = contest.tactics.front().generate().launch.kernel;
+  }
+
+  // The more time a layer and its twins take, the more variants it gets to try.
+  void share_out_variants() {
+    std::map<std::string, double> stakes;
+    for (const Contest& contest : contests_) {
+      if (!contest.tactics.empty()) stakes[contest.kernel] += contest.tactics.front().cost - kStepMicroseconds;
+    }
+    std::map<std::string, double> singles;
+    for (const Contest& contest : std::span(contests_).first(base_.steps.size())) singles[contest.kernel] = stakes[contest.kernel];
+    double total = 0;
+    for (const auto& [kernel, stake] : singles) total += std::sqrt(stake);
+    parallel_for(contests_.size(), 0, [&](std::size_t i) {
+      if (contests_[i].tactics.empty()) return;
+      const auto share = static_cast<std::size_t>(effort_.variants * std::sqrt(stakes.at(contests_[i].kernel)) / total);
+      shortlist(contests_[i], std::clamp(share, effort_.least_variants, effort_.most_variants));
+    });
+  }
+
+  void shortlist(Contest& contest, std::size_t variants) const {
+    const std::vector<Tactic> all = std::exchange(contest.tactics, {});
     std::map<std::string, std::size_t> settings;
-    std::vector<Tactic> all = tactics_for(task(*contest.step));
-    if (all.empty()) return;
-    const double ceiling = (effort_.variants > 10 ? 4 : 2) * all.front().cost;
     for (const Tactic& tactic : all) {
-      if (tactic.cost > ceiling || (!settings.contains(tactic.variant) && settings.size() == effort_.variants))
-        continue;
+      const bool is_full = !settings.contains(tactic.variant) && settings.size() == variants;
+      if (is_full || tactic.cost > 2 * all.front().cost) continue;
       if (++settings[tactic.variant] <= effort_.settings) contest.tactics.push_back(tactic);
     }
     // The last on the list is what is left if all the others are rejected.
@@ -160,10 +197,11 @@ class Tuner {
     return kernels;
   }
 
-  void rank(std::span<const Contest> contests) {
+  void rank(const std::vector<const Contest*>& contests) {
     std::vector<const Contest*> open;
-    for (const Contest& contest : contests) {
-      if (contest.tactics.empty() || rankings_.contains(contest.key)) continue;
+    for (const Contest* entry : contests) {
+      const Contest& contest = *entry;
+      if (rankings_.contains(contest.key)) continue;
       // With one tactic and no main node there is nothing to choose, and nothing plainer to check against.
       const Stage& stage = contest.step->stages.front();
       const bool is_settled = contest.members.empty() && contest.timed == 1 &&
@@ -173,6 +211,7 @@ class Tuner {
       rankings_[contest.key] = known.value_or(Ranking{});
       if (!known) open.push_back(&contest);
     }
+    if (open.empty()) return;
     // Each contest's tactics, then its reference.
     std::vector<std::vector<Kernel>> kernels(open.size());
     parallel_for(open.size(), 0, [&](std::size_t i) {

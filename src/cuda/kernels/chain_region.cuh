@@ -1,0 +1,87 @@
+// A tile chain's regions: the part of each layer's result that one tile needs, as float16 in shared memory.
+//
+// A region R is R::kHeight by R::kWidth pixels of R::kPitch bytes, at R::kAddress. The pitch is an odd multiple of 16
+// bytes, so that 8 pixels fall in different banks; a stem's pixels are 4 channels in 8 bytes. Pixels outside the image
+// hold R::kFill, the padding of the layer that reads them.
+#pragma once
+
+#include "cuda/kernels/fragments.cuh"
+#include "cuda/kernels/step.cuh"
+
+namespace kiln::device {
+
+// The first pixel of a tile, in the last layer's result.
+struct Corner {
+  Index n;
+  int y, x;
+};
+
+template <class R>
+struct Region {
+  static constexpr int kPixels = R::kHeight * R::kWidth;
+
+  static u32 address(int pixel, int channel) { return shared_base() + R::kAddress + pixel * R::kPitch + channel * 2; }
+  // The block's first channel. Each block along z has a slice of them.
+  static int first_channel() { return R::kSliced ? blockIdx.z * R::kChannels : 0; }
+
+  static Cell cell(const Corner& corner, u32 pixel) {
+    Cell at{corner.n, corner.y * R::kScaleY - R::kOffsetY + int(pixel / R::kWidth),
+            corner.x * R::kScaleX - R::kOffsetX + int(pixel % R::kWidth)};
+    at.exists = pixel < kPixels && Unsigned(at.y) < R::kImageHeight && Unsigned(at.x) < R::kImageWidth;
+    return at;
+  }
+
+  // Regions overlap their neighbours'. Only this part, which does not, is written to memory.
+  static bool is_core(u32 pixel) {
+    return pixel / R::kWidth - R::kOffsetY < R::kCoreHeight && pixel % R::kWidth - R::kOffsetX < R::kCoreWidth;
+  }
+};
+
+// Fills the first region, for the next tile, in two halves: fetch() may run while the region is still being read.
+template <class R>
+struct ChainInput {
+  using Input = Region<R>;
+  static constexpr int kPieceChannels = least(R::kChannels, 8);
+  static constexpr int kPixelPieces = R::kChannels / kPieceChannels;
+  static constexpr int kRounds = ceil_div(Input::kPixels * kPixelPieces, R::kThreads);
+  static constexpr bool kIsStem = R::kChannels == 4;
+
+  Pack<float, 4> pixels[kIsStem ? kRounds : 1];
+
+  template <class Params>
+  void fetch(const Params& p, const Corner& corner, Watch& watch) {
+    if constexpr (kIsStem) {
+#pragma unroll
+      for (int i = 0; i < kRounds; ++i) {
+        Cell at = Input::cell(corner, i * R::kThreads + threadIdx.x);
+        pixels[i] = {};
+        if (!at.exists) continue;
+#pragma unroll
+        for (at.c = 0; at.c < R::kImageChannels; ++at.c) pixels[i][at.c] = R::source(p, at, watch);
+      }
+    }
+  }
+
+  template <class Params>
+  void commit(const Params& p, const Corner& corner, Watch& watch) {
+#pragma unroll(kIsStem ? kRounds : 4)
+    for (int i = 0; i < kRounds; ++i) {
+      const u32 piece = i * R::kThreads + threadIdx.x;
+      if (piece >= Input::kPixels * kPixelPieces) break;
+      const u32 to = Input::address(piece / kPixelPieces, piece % kPixelPieces * 8);
+      if constexpr (kIsStem) {
+        shared_at<Pack<half, 4>>(to) = watch.narrow(pixels[i]);
+      } else {
+        Cell at = Input::cell(corner, piece / kPixelPieces);
+        at.c = Input::first_channel() + piece % kPixelPieces * 8;
+        if (at.exists && (R::kImageChannels % 16 == 0 || at.c < R::kImageChannels)) {
+          start_copy(to, R::source(p, at));
+        } else {
+          shared_at<Pack<u32, 4>>(to) = spread<4>(Pack<u32, 1>{at.exists ? 0 : R::kFill});
+        }
+      }
+    }
+  }
+};
+
+}  // namespace kiln::device
