@@ -158,6 +158,31 @@ Value as_reduction(const Match& m) {
   return reduce(maximum ? op::Reduce::Kind::kMax : op::Reduce::Kind::kMean, m[x], axes, true);
 }
 
+constexpr std::int64_t kWidestPlainMaximum = 5;
+
+Window centred_square(std::int64_t size) {
+  Window square = Window::unit({size, size});
+  square.before = square.after = {size / 2, size / 2};
+  return square;
+}
+
+bool is_wide_sliding_maximum(const Match& m) {
+  const Window& wide = window(m);
+  const std::int64_t size = wide.size[0];
+  const Window square = centred_square(size);
+  return m.op<op::Pool>().kind == op::Pool::Kind::kMax && size > kWidestPlainMaximum && size < 32 && size % 2 == 1 &&
+         wide.size == square.size && wide.strides == square.strides && wide.dilations == square.dilations &&
+         wide.before == square.before && wide.after == square.after;
+}
+
+Value as_cascade(const Match& m) {
+  Value result = m[x];
+  for (std::int64_t reach = window(m).size[0] - 1; reach > 0; reach -= kWidestPlainMaximum - 1) {
+    result = apply(op::Pool{op::Pool::Kind::kMax, centred_square(std::min(reach + 1, kWidestPlainMaximum))}, {result});
+  }
+  return result;
+}
+
 }  // namespace
 
 std::vector<Rule> window_rules() {
@@ -209,6 +234,8 @@ std::vector<Rule> window_rules() {
       rule("transposed-without-stride", node<op::ConvTranspose>(x, fixed(w), b))
           .when([](const Match& m) { return forward_window(m).has_value(); })
           .to(as_forward_convolution),
+      // A maximum of maxima reads far fewer cells, and the pools of a pyramid (5, 9, 13) then share their steps.
+      rule("wide-max-pool-as-cascade", node<op::Pool>(x)).when(is_wide_sliding_maximum).to(as_cascade),
       rule("global-pool", node<op::Pool>(x)).when(covers_the_image).to(as_reduction),
 
       rule("window-of-one-axis", node<op::Conv>() || node<op::ConvTranspose>() || node<op::Pool>())

@@ -87,8 +87,8 @@ TEST(Compile, EveryFamilyForEveryGeneration) {
     }
   }
   sources.expect_all_compile(CodeForm::kCubin);
-  for (const char* family :
-       {"wgmma im2col", "wgmma im2col split", "wgmma patch", "wgmma gathered", "mma im2col", "fma im2col", "loop"}) {
+  for (const char* family : {"wgmma im2col", "wgmma im2col split", "wgmma patch", "wgmma gathered", "mma im2col",
+                             "wgmma strip", "chain", "chain sliced", "fma im2col", "loop"}) {
     EXPECT_TRUE(families[90].contains(family)) << family;
   }
   EXPECT_TRUE(families[75].contains("mma gathered"));

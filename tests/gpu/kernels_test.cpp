@@ -88,6 +88,35 @@ TEST_P(WideLayers, MatchReference) {
 }
 INSTANTIATE_TEST_SUITE_P(Seeds, WideLayers, testing::Range(0, 24));
 
+// A stem, then blocks of the kinds that tile chains take, some with a result in the middle that is also read later.
+using Chains = SeededTest;
+TEST_P(Chains, MatchReference) {
+  test::Sketch sketch(seed());
+  test::Random& random = sketch.random;
+  const auto relu = [](Value x) { return apply(Fn::kRelu, {x}); };
+  const std::int64_t size = GetParam() % 4 == 0 ? random.between(100, 150) : random.between(13, 40);
+  const Value image = cast(sketch.input({random.between(1, 3), size, size + 5, random.pick({1, 3, 4})}, DType::kUInt8),
+                           DType::kFloat32);
+  Value x = sketch.conv(
+      image / 128 - 1,
+      {.filters = random.pick({8, 24, 32}), .size = {random.pick({3, 7})}, .strides = {random.between(1, 2)}});
+  for (int block = 0; block < 2; ++block) {
+    const Value wide =
+        relu(sketch.conv(x, {.filters = random.pick({32, 48, 96, 128}), .size = {random.pick({1, 1, 3})}}));
+    const test::Filter window{
+        .size = {random.pick({2, 3, 3, 5})}, .strides = {random.pick({1, 1, 2})}, .groups = test::kDepthwise};
+    const Value middle =
+        random.chance(0.3) ? test::pool(op::Pool::Kind::kMax, wide - 1, window) : relu(sketch.conv(wide, window));
+    const Value narrow = sketch.conv(middle, {.filters = x.dim(3)});
+    x = narrow.shape() == x.shape() ? narrow + x : narrow;
+    if (random.chance(0.3)) sketch.output(sketch.conv(random.pick({wide, middle}), {.filters = 5, .dilations = {2}}));
+  }
+  sketch.output(sketch.conv(x, {.filters = random.pick({1, 12, 32})}));
+  RandomBackend backend(seed());
+  EXPECT_TRUE(is_right(backend, sketch.finish(), Precision::kFp16));
+}
+INSTANTIATE_TEST_SUITE_P(Seeds, Chains, testing::Range(0, 32));
+
 using OlderGpu = SeededTest;
 TEST_P(OlderGpu, MatchesReference) {
   const Target target = GetParam() % 2 == 0 ? Target{75, 40, 65536, 65536} : Target{80, 108, 166912, 167936};

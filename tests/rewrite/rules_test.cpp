@@ -148,6 +148,8 @@ std::vector<Example> windows() {
       {"zeros_could_win", "pool(pad(a))", DRAW(pool3(Kind::kMax, border(a)))},
       {"window_of_padding_only", "pool(pad(relu(a)))",
        DRAW(pool(Kind::kMax, border(relu(a)), {.size = {2}, .before = {0}}))},
+      {"wide_maximum", "pool(pool(pool(a)))", DRAW(pool(Kind::kMax, a, {.size = {11}})), kFree},
+      {"wide_strided_maximum", "pool(a)", DRAW(pool(Kind::kMax, a, {.size = {9}, .strides = {2}}))},
       {"minus_infinity", "pool(a)", DRAW(pool3(Kind::kMax, border(a, -INFINITY)))},
       {"zeros_into_mean", "pool(a)", DRAW(pool3(Kind::kMean, border(a)))},
       {"mean_with_own_padding", "pool(pad(a))", DRAW(pool(Kind::kMean, border(a), {.size = {5}}))},

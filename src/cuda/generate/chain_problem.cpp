@@ -20,16 +20,21 @@ std::optional<ChainLayer> layer_of(const Task& task, const Stage& stage, bool is
   const Node& node = graph.node(*stage.main);
   const Shape& input = graph.shape(node.inputs[0]);
   if (input.size() != 4 || element_count(input) == 0 || std::ranges::max(input) > kMaxExtent) return {};
-  ChainLayer layer{.stage = &stage, .is_written = std::ranges::count(task.step.writes, stage.results[0], &Write::value) > 0};
+  ChainLayer layer{.stage = &stage,
+                   .is_written = std::ranges::count(task.step.writes, stage.results[0], &Write::value) > 0};
   if (const auto* pool = node.as<op::Pool>(); pool != nullptr && pool->kind == op::Pool::Kind::kMax) {
     layer.kind = Kind::kMaxPool;
     layer.window = pool->window;
     return layer;
   }
   const auto* conv = node.as<op::Conv>();
-  if (conv == nullptr || task.context.arithmetic(graph, node) != Arithmetic::kFloat16 || graph.constant(node.inputs[2]) == nullptr) return {};
+  if (conv == nullptr || task.context.arithmetic(graph, node) != Arithmetic::kFloat16 ||
+      graph.constant(node.inputs[2]) == nullptr)
+    return {};
   if (conv->groups > 1 && !is_depthwise(graph, node)) return {};
-  layer.kind = conv->groups > 1 ? Kind::kDepthwise : is_first && input.back() <= kStemChannels ? Kind::kStem : Kind::kDense;
+  layer.kind = conv->groups > 1                            ? Kind::kDepthwise
+               : is_first && input.back() <= kStemChannels ? Kind::kStem
+                                                           : Kind::kDense;
   layer.window = conv->window;
   return layer;
 }
@@ -48,10 +53,14 @@ int run_of(const ChainLayer& layer, std::int64_t channels, bool is_last) {
 
 std::int64_t record_bytes(const ChainLayer& layer, std::int64_t input_channels) {
   switch (layer.kind) {
-    case Kind::kStem: return ceil_div(layer.taps(), 4) * kStepBytes;
-    case Kind::kDense: return layer.taps() * input_channels / 16 * kStepBytes;
-    case Kind::kDepthwise: return ceil_div(layer.taps(), 2) * kDepthwiseStepBytes;
-    case Kind::kMaxPool: break;
+    case Kind::kStem:
+      return ceil_div(layer.taps(), 4) * kStepBytes;
+    case Kind::kDense:
+      return layer.taps() * input_channels / 16 * kStepBytes;
+    case Kind::kDepthwise:
+      return ceil_div(layer.taps(), 2) * kDepthwiseStepBytes;
+    case Kind::kMaxPool:
+      break;
   }
   return 0;
 }
@@ -64,7 +73,9 @@ bool mark_slices(const ChainProblem& problem, int slices, ChainLayout& layout) {
   for (std::size_t i = layers.front().mixes_channels() ? 1 : 0; i < end; ++i) {
     const bool is_whole = problem.shapes[i].back() % (std::int64_t{16} * slices) == 0;
     if (!is_whole || (i > 1 && layers[i - 1].mixes_channels())) return false;
-    if (i > 0 && layers[i - 1].mixes_channels() && problem.shapes[i].back() / slices % (std::int64_t{4} * layers[i - 1].run) != 0) return false;
+    if (i > 0 && layers[i - 1].mixes_channels() &&
+        problem.shapes[i].back() / slices % (std::int64_t{4} * layers[i - 1].run) != 0)
+      return false;
     layout.regions[i].is_sliced = true;
   }
   return true;
@@ -105,7 +116,8 @@ std::optional<ChainProblem> chain_problem(const Task& task) {
     const bool is_last = &stage == &stages.back();
     std::optional<ChainLayer> layer = layer_of(task, stage, is_first);
     if (!layer || layer->taps() > kMaxTaps || (!is_last && !is_stored_as_half(task.plan, stage.results[0]))) return {};
-    if (is_first) problem.padded_channels.push_back(layer->kind == Kind::kStem ? 4 : round_up(problem.shapes[0].back(), 16));
+    if (is_first)
+      problem.padded_channels.push_back(layer->kind == Kind::kStem ? 4 : round_up(problem.shapes[0].back(), 16));
     const std::int64_t channels = problem.shapes.emplace_back(graph.shape(stage.results[0])).back();
     layer->run = run_of(*layer, channels, is_last);
     layer->record_bytes = record_bytes(*layer, problem.padded_channels.back());
@@ -128,7 +140,8 @@ std::optional<ChainProblem> chain_problem(const Task& task) {
 
 std::optional<ChainLayout> chain_layout(const ChainProblem& problem, const ChainConfig& config) {
   ChainLayout layout{.regions = std::vector<ChainRegion>(problem.shapes.size())};
-  if (!size_regions(problem, config, layout) || (config.slices > 1 && !mark_slices(problem, config.slices, layout))) return {};
+  if (!size_regions(problem, config, layout) || (config.slices > 1 && !mark_slices(problem, config.slices, layout)))
+    return {};
 
   std::int64_t end = 16;  // After a barrier.
   const auto take = [&](std::int64_t bytes) { return std::exchange(end, end + round_up(bytes, 16)); };
@@ -142,7 +155,8 @@ std::optional<ChainLayout> chain_layout(const ChainProblem& problem, const Chain
     const bool is_last = i + 1 == layout.regions.size();
     if (!is_last) room[room_of(i)] = std::max(room[room_of(i)], region.pixels() * region.pitch);
     if (i == 0 || problem.layers[i - 1].record_bytes == 0) continue;
-    region.record_bytes = problem.layers[i - 1].record_bytes / (is_last && layout.shares_last_layer ? config.slices : 1);
+    region.record_bytes =
+        problem.layers[i - 1].record_bytes / (is_last && layout.shares_last_layer ? config.slices : 1);
     region.bias_address = take(region.channels * 4);
     region.weight_address = take(region.channels / 16 * region.record_bytes);
   }

@@ -10,7 +10,11 @@ using Kind = ChainLayer::Kind;
 class ChainWriter {
  public:
   ChainWriter(const Task& task, const ChainProblem& problem, const ChainConfig& config)
-      : task_(task), problem_(problem), config_(config), layout_(*chain_layout(problem, config)), out_(task.context, task.plan, task.step) {}
+      : task_(task),
+        problem_(problem),
+        config_(config),
+        layout_(*chain_layout(problem, config)),
+        out_(task.context, task.plan, task.step) {}
 
   Kernel write() {
     const std::int64_t batch = problem_.shapes[0][0];

@@ -35,7 +35,8 @@ struct LayerCost {
 // Sizes that cut `extent` evenly.
 std::set<std::int64_t> tile_sizes(std::int64_t extent) {
   std::set<std::int64_t> sizes;
-  for (const int most : {1, 2, 3, 4, 6, 7, 8, 10, 14, 16, 22, 28, 32, 56}) sizes.insert(ceil_div(extent, ceil_div(extent, most)));
+  for (const int most : {1, 2, 3, 4, 6, 7, 8, 10, 14, 16, 22, 28, 32, 56})
+    sizes.insert(ceil_div(extent, ceil_div(extent, most)));
   return sizes;
 }
 
@@ -47,7 +48,8 @@ class ChainSearch {
         shared_problem_(std::make_shared<const ChainProblem>(std::move(problem))),
         problem_(*shared_problem_),
         floor_(memory_microseconds(describe(task.plan, task.step).bytes)) {
-    for (const ChainLayer& layer : problem_.layers) epilogues_.push_back(epilogue_instructions(*task.plan.graph, *layer.stage));
+    for (const ChainLayer& layer : problem_.layers)
+      epilogues_.push_back(epilogue_instructions(*task.plan.graph, *layer.stage));
   }
 
   std::vector<Tactic> run() {
@@ -55,7 +57,8 @@ class ChainSearch {
     for (const std::int64_t height : tile_sizes(result[1])) {
       for (const std::int64_t width : tile_sizes(result[2])) {
         if ((height > width && width < result[2]) || (width > 8 * height && height < result[1])) continue;
-        for (const int slices : {1, 2, 3, 4, 5, 6, 8, 12, 16, 32}) try_tile({.tile = {height, width}, .slices = slices});
+        for (const int slices : {1, 2, 3, 4, 5, 6, 8, 12, 16, 32})
+          try_tile({.tile = {height, width}, .slices = slices});
       }
     }
     std::ranges::stable_sort(found_, {}, &Found::cost);
@@ -80,11 +83,15 @@ class ChainSearch {
     const ChainRegion& last = layout->regions.back();
     for (const auto [threads, resident_blocks] : kBlockShapes) {
       const bool is_stem = problem_.layers.front().kind == Kind::kStem;
-      if (is_stem && layout->regions[0].pixels() > kMaxStemPixelsPerThread * threads / (threads > 256 ? 2 : 1)) continue;
-      if (layout->shares_last_layer && last.pixels() * last.channels > kMaxSharedSumsPerThread * threads * config.slices) continue;
+      if (is_stem && layout->regions[0].pixels() > kMaxStemPixelsPerThread * threads / (threads > 256 ? 2 : 1))
+        continue;
+      if (layout->shares_last_layer &&
+          last.pixels() * last.channels > kMaxSharedSumsPerThread * threads * config.slices)
+        continue;
       config.threads = threads;
       config.resident_blocks = resident_blocks;
-      const std::int64_t resident = std::min<std::int64_t>(resident_blocks, blocks_that_fit(target_, layout->shared_bytes));
+      const std::int64_t resident =
+          std::min<std::int64_t>(resident_blocks, blocks_that_fit(target_, layout->shared_bytes));
       const std::int64_t slots = std::max<std::int64_t>(resident * target_.multiprocessors / config.slices, 1);
       config.blocks = layout->shares_last_layer ? tiles : ceil_div(tiles, ceil_div(tiles, slots));
       const double cost = choose_items(config, *layout, tiles, resident);
@@ -115,11 +122,14 @@ class ChainSearch {
       const double weight_loads = layer.kind == Kind::kDepthwise ? 0.25 : columns / 16.0;
       items = static_cast<double>(ceil_div(region.pixels(), std::int64_t{16} * tiles) * (region.channels / columns));
       products = steps * sums / 4;
-      instructions = products + steps * (loads + (layer.kind == Kind::kDepthwise ? 6 : weight_loads)) + sums * (epilogue + 1) + 40 * tiles + 15;
-      wavefronts = steps * (loads * (layer.kind == Kind::kStem ? 2 : 4 * conflicts) + 4 * weight_loads) + sums / 2 + columns / 8.0;
+      instructions = products + steps * (loads + (layer.kind == Kind::kDepthwise ? 6 : weight_loads)) +
+                     sums * (epilogue + 1) + 40 * tiles + 15;
+      wavefronts = steps * (loads * (layer.kind == Kind::kStem ? 2 : 4 * conflicts) + 4 * weight_loads) + sums / 2 +
+                   columns / 8.0;
       path = 20 * steps;
     }
-    const double shared = items * std::max({instructions / 4, wavefronts, 2 * products}) + 0.25 * items * (instructions / 4 + wavefronts);
+    const double shared =
+        items * std::max({instructions / 4, wavefronts, 2 * products}) + 0.25 * items * (instructions / 4 + wavefronts);
     const double rounds = std::ceil(items * 32 / threads);
     return {std::max(rounds * (1.8 * instructions + path + 100), shared + 150), shared};
   }
@@ -128,7 +138,9 @@ class ChainSearch {
   double choose_items(ChainConfig& config, const ChainLayout& layout, std::int64_t tiles, std::int64_t resident) const {
     const double crowd = std::ceil(static_cast<double>(config.blocks * config.slices) / target_.multiprocessors);
     const double together = std::min(crowd, static_cast<double>(resident));
-    const auto time_of = [&](const LayerCost& cost) { return std::max(cost.alone, together * cost.shared) + 0.2 * cost.alone; };
+    const auto time_of = [&](const LayerCost& cost) {
+      return std::max(cost.alone, together * cost.shared) + 0.2 * cost.alone;
+    };
     const int max_sums = std::min(65536 / (config.threads * config.resident_blocks) - kWorkingRegisters, 64);
 
     const ChainRegion& input = layout.regions[0];
@@ -139,9 +151,11 @@ class ChainSearch {
       const ChainLayer& layer = problem_.layers[index];
       const bool is_shared = layout.shares_last_layer && index + 1 == problem_.layers.size();
       std::array<int, 2> best{1, 32};
-      double least = layer.kind == Kind::kMaxPool ? time_of(cost_of_layer(index, layout, config.threads, 0, 0)) : HUGE_VAL;
+      double least =
+          layer.kind == Kind::kMaxPool ? time_of(cost_of_layer(index, layout, config.threads, 0, 0)) : HUGE_VAL;
       for (int tiles_each = 1; layer.kind != Kind::kMaxPool && tiles_each <= (is_shared ? 1 : 4); ++tiles_each) {
-        for (int columns = std::max(16, 4 * layer.run); columns <= (layer.mixes_channels() ? 128 : 16); columns += std::max(16, 4 * layer.run)) {
+        for (int columns = std::max(16, 4 * layer.run); columns <= (layer.mixes_channels() ? 128 : 16);
+             columns += std::max(16, 4 * layer.run)) {
           if (layout.regions[index + 1].channels % columns != 0 || tiles_each * columns / 2 > max_sums) continue;
           const double time = time_of(cost_of_layer(index, layout, config.threads, tiles_each, columns));
           if (time >= least) continue;
@@ -153,12 +167,16 @@ class ChainSearch {
       tile_clocks += least;
     }
     const ChainRegion& last = layout.regions.back();
-    if (layout.shares_last_layer) tile_clocks += 600 + together * static_cast<double>(round_up(last.pixels(), 16) * last.channels) / 8;
+    if (layout.shares_last_layer)
+      tile_clocks += 600 + together * static_cast<double>(round_up(last.pixels(), 16) * last.channels) / 8;
 
     // The first wave's weights arrive while the step before runs, if there is room beside it.
     const double waves = crowd / together;
-    const double early = together * static_cast<double>(layout.shared_bytes) <= target_.shared_bytes_per_multiprocessor / 2.0 ? 0.8 : 0.3;
-    const double weight_clocks = (waves - early) * together * static_cast<double>(layout.weight_bytes) / 40 + (waves - 1) * 800;
+    const double early =
+        together * static_cast<double>(layout.shared_bytes) <= target_.shared_bytes_per_multiprocessor / 2.0 ? 0.8
+                                                                                                             : 0.3;
+    const double weight_clocks =
+        (waves - early) * together * static_cast<double>(layout.weight_bytes) / 40 + (waves - 1) * 800;
     const double clocks = waves * static_cast<double>(ceil_div(tiles, config.blocks)) * tile_clocks + weight_clocks;
     return kStepMicroseconds + overlapped(clocks / kClocksPerMicrosecond, floor_);
   }
@@ -167,10 +185,13 @@ class ChainSearch {
     const ChainConfig& config = found.config;
     const std::string family = config.slices > 1 ? "chain sliced" : "chain";
     return {.family = family,
-            .variant = fmt::format("{} {}x{}x{} of {} threads", family, config.tile[0], config.tile[1], config.slices, config.threads),
+            .variant = fmt::format("{} {}x{}x{} of {} threads", family, config.tile[0], config.tile[1], config.slices,
+                                   config.threads),
             .settings = fmt::format("blocks {}", config.blocks * config.slices),
             .cost = found.cost,
-            .generate = [task = task_, problem = shared_problem_, config] { return generate_chain(task, *problem, config); }};
+            .generate = [task = task_, problem = shared_problem_, config] {
+              return generate_chain(task, *problem, config);
+            }};
   }
 
   const Task& task_;

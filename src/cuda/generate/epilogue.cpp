@@ -46,7 +46,8 @@ void write_fetch(KernelWriter& out, const Stage& stage, const std::vector<ValueI
 }
 
 void open_finish(KernelWriter& out, int width) {
-  out.open("static auto finish(const Params& p, const Cell& at, Pack<float, {}> sums, const Side& side, Watch& watch)", width);
+  out.open("static auto finish(const Params& p, const Cell& at, Pack<float, {}> sums, const Side& side, Watch& watch)",
+           width);
 }
 
 void write_finish(KernelWriter& out, const Step& step, const Stage& stage, const std::vector<ValueId>& sides,

@@ -144,7 +144,8 @@ class GemmWriter {
   void write_rings() {
     constexpr int kWorkingRegisters = 44;
     const int registers = std::min(65536 / (config_.resident_blocks * config_.threads()), 255) / 8 * 8;
-    out_.constants({{"kSpareRegisters", std::max(registers - kWorkingRegisters - config_.slabs * config_.columns / 2, 0)}});
+    out_.constants(
+        {{"kSpareRegisters", std::max(registers - kWorkingRegisters - config_.slabs * config_.columns / 2, 0)}});
     out_.line("static u32 image_stages(const Params& p) {{ return {}; }}", out_.argument(config_.image_stages));
     out_.line("static u32 weight_stages(const Params& p) {{ return {}; }}", out_.argument(config_.weight_stages));
     out_.add_tensor_map(*gemm_tensor_map(task_, problem_, config_));

@@ -32,8 +32,8 @@ class GemmSearch {
         target_(task.context.target),
         shared_problem_(std::make_shared<const GemmProblem>(std::move(problem))),
         problem_(*shared_problem_),
- floor_(memory_microseconds(describe(task.plan, task.step).bytes)),
- epilogue_(epilogue_instructions(*task.plan.graph, *problem_.heads.front())) {}
+        floor_(memory_microseconds(describe(task.plan, task.step).bytes)),
+        epilogue_(epilogue_instructions(*task.plan.graph, *problem_.heads.front())) {}
 
   std::vector<Tactic> run() {
     for (const Math math : maths()) {
@@ -97,7 +97,7 @@ class GemmSearch {
     const std::int64_t row_bytes = problem_.layout.row_bytes;
     const bool reuses = config.reuses_image();
     const std::int64_t steps = reuses ? problem_.taps() : problem_.layout.steps;
-    std::int64_t count = reuses          ? kMaxWeightStageBytes / (config.columns * row_bytes)
+    std::int64_t count = reuses            ? kMaxWeightStageBytes / (config.columns * row_bytes)
                          : row_bytes < 128 ? 192 / row_bytes
                                            : 1;
     count = std::clamp<std::int64_t>(count, 1, steps);
@@ -175,11 +175,14 @@ class GemmSearch {
     const double weight_bytes = stages * static_cast<double>(geometry.weight_stage_bytes);
     const double loads = (image_bytes + weight_bytes * (keeps_weights ? 0.4 / own_tiles : 1)) / bytes_per_clock;
 
-    const double per_element = (epilogue_ + 2 + 24.0 / problem_.layout.run) / (config.warpgroups == 1 && crowd == 1 ? 80 : 110);
+    const double per_element =
+        (epilogue_ + 2 + 24.0 / problem_.layout.run) / (config.warpgroups == 1 && crowd == 1 ? 80 : 110);
     const double epilogue = area / config.split * per_element + 100;
     const double main_loop = overlapped(math, loads);
-    const bool takes_turns = crowd > 1 && blocks_that_fit(target_, geometry.shared_bytes(config)) > 1 && config.resident_blocks > 1;
-    double clocks = crowd * own_tiles * (takes_turns ? overlapped(main_loop, epilogue) + 0.15 * epilogue : main_loop + epilogue);
+    const bool takes_turns =
+        crowd > 1 && blocks_that_fit(target_, geometry.shared_bytes(config)) > 1 && config.resident_blocks > 1;
+    double clocks =
+        crowd * own_tiles * (takes_turns ? overlapped(main_loop, epilogue) + 0.15 * epilogue : main_loop + epilogue);
     if (config.split > 1) clocks += 600 + crowd * area / 5 + (crowd > 1 ? 150.0 * config.split : 0);
     if (config.loader == Loader::kGathered) clocks = 1.6 * clocks + 700 * stages * std::ceil(crowd / 4);
     const double crowding = geometry.shared_bytes(config) > target_.shared_bytes_per_multiprocessor / 2 ? 0.5 : 0;

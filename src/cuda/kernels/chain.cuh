@@ -73,7 +73,8 @@ struct SharedLayer {
       if (partial().parcel_in(slot) >= kParcels) break;
       const auto at = place(slot);
       const auto total = partial().receive(slot);
-      Layer::template finish<1>(p, corner, at[0], [&](int) { return total; }, [&](int) { return at[1]; }, &sides[round], watch);
+      Layer::template finish<1>(
+          p, corner, at[0], [&](int) { return total; }, [&](int) { return at[1]; }, &sides[round], watch);
     }
   }
 };

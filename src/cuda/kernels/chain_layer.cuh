@@ -62,14 +62,16 @@ struct ChainLayer {
 
   static Sums sum(u32 item) {
     Sums sums;
-    sums.start_from(&shared_at<float>(shared_base() + L::kBiasAddress) + first_column(item), !L::kPartial || blockIdx.z == 0);
+    sums.start_from(&shared_at<float>(shared_base() + L::kBiasAddress) + first_column(item),
+                    !L::kPartial || blockIdx.z == 0);
     const u32 records = shared_base() + L::kWeightAddress + first_column(item) / 16 * L::kRecordBytes;
     if constexpr (L::kKind == LayerKind::kStem) {
       add_stem(sums, item, records);
     } else {
       u32 windows[L::kTiles];
 #pragma unroll
-      for (int tile = 0; tile < L::kTiles; ++tile) windows[tile] = window(first_pixel(item) + tile * 16 + threadIdx.x % 16);
+      for (int tile = 0; tile < L::kTiles; ++tile)
+        windows[tile] = window(first_pixel(item) + tile * 16 + threadIdx.x % 16);
       if constexpr (L::kKind == LayerKind::kDense) add_dense(sums, windows, records);
       if constexpr (L::kKind == LayerKind::kDepthwise) add_depthwise(sums, windows, records, first_column(item));
     }
@@ -101,9 +103,11 @@ struct ChainLayer {
         for (int piece = 0; piece < kPieces; ++piece) {
           at.c = Out::first_channel() + column(i) + piece * L::kPieceChannels;
           auto& part = reinterpret_cast<Pack<float, L::kPieceChannels>*>(&values)[piece];
-          part = is_channel(at.c) ? L::finish(p, at, part, sides[i].pieces[piece], watch) : Pack<float, L::kPieceChannels>{};
+          part = is_channel(at.c) ? L::finish(p, at, part, sides[i].pieces[piece], watch)
+                                  : Pack<float, L::kPieceChannels>{};
         }
-        if constexpr (!L::kIsLast) shared_at<Pack<half, L::kRun>>(Out::address(pixel, column(i))) = watch.narrow(values);
+        if constexpr (!L::kIsLast)
+          shared_at<Pack<half, L::kRun>>(Out::address(pixel, column(i))) = watch.narrow(values);
       }
     } else if (!L::kIsLast && pixel < Out::kPixels) {
 #pragma unroll
@@ -125,12 +129,14 @@ struct ChainLayer {
 #pragma unroll
         for (int i = 0; i < Sums::kRuns; ++i) {
           const int row = i / Sums::kRunsPerRow;
-          sides[row][i % Sums::kRunsPerRow] = fetch(p, Out::cell(corner, pixel_of(item, row)), column(i % Sums::kRunsPerRow));
+          sides[row][i % Sums::kRunsPerRow] =
+              fetch(p, Out::cell(corner, pixel_of(item, row)), column(i % Sums::kRunsPerRow));
         }
         Sums sums = sum(item);
 #pragma unroll
         for (int row = 0; row < Sums::kRows; ++row) {
-          finish<Sums::kRunsPerRow>(p, corner, pixel_of(item, row), [&](int run) { return sums.get(row, run); }, column, sides[row], watch);
+          finish<Sums::kRunsPerRow>(
+              p, corner, pixel_of(item, row), [&](int run) { return sums.get(row, run); }, column, sides[row], watch);
         }
       }
     }
@@ -154,9 +160,11 @@ struct ChainLayer {
   static void add_step(Sums& sums, const u32 (&rows)[L::kTiles][4], u32 records, int step) {
 #pragma unroll
     for (int record = 0; record < L::kColumns / 16; ++record) {
-      const auto columns = shared_at<Pack<u32, 4>>(records + record * L::kRecordBytes + step * 512 + threadIdx.x % 32 * 16);
+      const auto columns =
+          shared_at<Pack<u32, 4>>(records + record * L::kRecordBytes + step * 512 + threadIdx.x % 32 * 16);
 #pragma unroll
-      for (int i = 0; i < 2 * L::kTiles; ++i) mma<half>(&sums.sums[i / 2][record * 8 + i % 2 * 4], rows[i / 2], &columns[i % 2 * 2]);
+      for (int i = 0; i < 2 * L::kTiles; ++i)
+        mma<half>(&sums.sums[i / 2][record * 8 + i % 2 * 4], rows[i / 2], &columns[i % 2 * 2]);
     }
   }
 

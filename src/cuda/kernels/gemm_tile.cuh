@@ -41,7 +41,8 @@ struct GemmTile {
   Index count() const {
     if constexpr (kIsPatch) return sizes.batch * patches_down() * patches_across();
     if constexpr (kIsStrip) {
-      return ceil_div<Index>(((sizes.batch - 1) * S::kStripHeight + sizes.height - 1) * S::kStripWidth + sizes.width, kRows);
+      return ceil_div<Index>(((sizes.batch - 1) * S::kStripHeight + sizes.height - 1) * S::kStripWidth + sizes.width,
+                             kRows);
     }
     return ceil_div<Index>(sizes.batch * sizes.height * sizes.width, kRows);
   }

@@ -58,8 +58,9 @@ struct TmaGemm {
   static constexpr bool kReusesImage = Tile::kIsPatch || Tile::kIsStrip;
   static constexpr int kHaloWidth = Tile::kIsStrip ? S::kStripWidth : Tile::kPatchWidth + kReachX;
   static constexpr int kImageStepBytes = Tile::kRows * S::kRowBytes;
-  static constexpr int kImageBytes = S::kRowBytes * (Tile::kIsPatch ? kHaloWidth * (Tile::kPatchHeight + kReachY)
-                                     : Tile::kIsStrip ? Tile::kRows + kReachY * kHaloWidth + kReachX : S::kStageSteps * Tile::kRows);
+  static constexpr int kImageBytes = S::kRowBytes * (Tile::kIsPatch   ? kHaloWidth * (Tile::kPatchHeight + kReachY)
+                                                     : Tile::kIsStrip ? Tile::kRows + kReachY * kHaloWidth + kReachX
+                                                                      : S::kStageSteps * Tile::kRows);
   static constexpr int kWeightStepBytes = S::kColumns * S::kRowBytes;
   // A unit is one stage of the image, with the stages of weights that meet it.
   static constexpr int kUnitStages = kReusesImage ? kTaps / S::kStageSteps : 1;
@@ -69,7 +70,8 @@ struct TmaGemm {
   const Tile tiles{S::sizes(p)};
   Ring<ceil_div(kImageBytes, 1024) * 1024> image{shared_base(), shared_base() + 1024, S::image_stages(p)};
   Ring<S::kStageSteps * kWeightStepBytes> weights{shared_base() + 512, image.end(), S::weight_stages(p)};
-  const PartialSums<S::kRun, true> partial{weights.end(), {shared_base() + image.kMaxStages * 8}, blockIdx.z, gridDim.z};
+  const PartialSums<S::kRun, true> partial{
+      weights.end(), {shared_base() + image.kMaxStages * 8}, blockIdx.z, gridDim.z};
   const int first_unit = S::kSplits ? blockIdx.z * kUnits / gridDim.z : 0;
   const int end_unit = S::kSplits ? (blockIdx.z + 1) * kUnits / gridDim.z : kUnits;
   const bool keeps_weights = (end_unit - first_unit) * kUnitStages <= weights.count;
@@ -121,7 +123,8 @@ struct TmaGemm {
         if constexpr (Tile::kIsPatch) {
           copy_box(image.stage(), p.map, first_channel + unit * kChunkChannels, x, y, corner.n, image.filled());
         } else if constexpr (Tile::kIsStrip) {
-          copy_im2col(image.stage(), p.map, first_channel + unit * kChunkChannels, x, y, corner.n, 0, 0, image.filled());
+          copy_im2col(image.stage(), p.map, first_channel + unit * kChunkChannels, x, y, corner.n, 0, 0,
+                      image.filled());
         } else {
 #pragma unroll
           for (int i = 0; i < S::kStageSteps; ++i) {

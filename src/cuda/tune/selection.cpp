@@ -41,7 +41,8 @@ Selection select(const KernelContext& context, const Graph& graph, const TacticC
   const std::vector<Merge> chains = gain ? offer_chains(base, kMaxChainLength) : std::vector<Merge>{};
   std::vector<std::vector<Tactic>> offers(base.steps.size() + chains.size());
   parallel_for(offers.size(), chains.empty() ? 1 : 0, [&](std::size_t i) {
-    offers[i] = tactics_for({context, base, i < base.steps.size() ? base.steps[i] : chains[i - base.steps.size()].step});
+    offers[i] =
+        tactics_for({context, base, i < base.steps.size() ? base.steps[i] : chains[i - base.steps.size()].step});
   });
   std::vector<Tactic> picks;
   picks.reserve(offers.size());

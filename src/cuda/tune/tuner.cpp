@@ -135,7 +135,8 @@ class Tuner {
       const auto known = rankings_.find(chain.key);
       double gain = -HUGE_VAL;
       if (known != rankings_.end() && !known->second.empty()) gain = -known->second.front().microseconds;
-      if (known == rankings_.end() && with_guesses && !chain.tactics.empty()) gain = -kChainOptimism * chain.tactics.front().cost;
+      if (known == rankings_.end() && with_guesses && !chain.tactics.empty())
+        gain = -kChainOptimism * chain.tactics.front().cost;
       for (const int member : chain.members) gain += ranking(contests_[member]).front().microseconds;
       gains.push_back(gain);
     }
@@ -154,7 +155,8 @@ class Tuner {
       if (!contest.tactics.empty()) stakes[contest.kernel] += contest.tactics.front().cost - kStepMicroseconds;
     }
     std::map<std::string, double> singles;
-    for (const Contest& contest : std::span(contests_).first(base_.steps.size())) singles[contest.kernel] = stakes[contest.kernel];
+    for (const Contest& contest : std::span(contests_).first(base_.steps.size()))
+      singles[contest.kernel] = stakes[contest.kernel];
     double total = 0;
     for (const auto& [kernel, stake] : singles) total += std::sqrt(stake);
     parallel_for(contests_.size(), 0, [&](std::size_t i) {
