@@ -126,7 +126,7 @@ class Cut {
                             is_input ? "input" : "output", quote(name), joined(names)));
   }
 
-  const Terminal& checked(const Terminal& terminal) const {
+  Terminal checked(const Terminal& terminal) const {
     require(model_.operations.producer(terminal.tensor) != nullptr,
             quote(terminal.name) + " is not a dense tensor of the graph; export the model with dense ones");
     return terminal;

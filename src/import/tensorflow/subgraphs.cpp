@@ -62,23 +62,6 @@ Item unpacked(Value value, const Item& like) {
   return list != nullptr ? Item(with_rows({.grows = list->grows}, value)) : value;
 }
 
-bool is_model_input(Value value) {
-  const Node* node = &value.graph->producer(value.id);
-  if (node->is<op::Reshape, op::Cast>()) node = &value.graph->producer(node->inputs[0]);
-  return node->is<op::Input>() && node->origin.kind == "input";
-}
-
-// A model with an is_training input can still run with it false, though its training branches cannot be imported.
-Results only_if_false(Value flag, const Branch& if_false, const std::vector<Item>& arguments) {
-  Results results = if_false(*flag.graph, arguments);
-  for (Item& result : results) {
-    if (auto* value = std::get_if<Value>(&result)) {
-      *value = guarded(*value, logical_not(flag), "the true branch is not supported: feed false");
-    }
-  }
-  return results;
-}
-
 // The loop variables of one attempt at a loop's body.
 struct LoopState {
   enum class Kind : std::uint8_t { kInvariant, kCarried, kFilled };
@@ -228,6 +211,22 @@ void start_carrying(LoopState& state, Graph& graph) {
 }
 
 }  // namespace
+
+bool is_model_input(Value value) {
+  const Node* node = &value.graph->producer(value.id);
+  if (node->is<op::Reshape, op::Cast>()) node = &value.graph->producer(node->inputs[0]);
+  return node->is<op::Input>() && node->origin.kind == "input";
+}
+
+Results only_if_false(Value flag, const Branch& if_false, const std::vector<Item>& arguments) {
+  Results results = if_false(*flag.graph, arguments);
+  for (Item& result : results) {
+    if (auto* value = std::get_if<Value>(&result)) {
+      *value = guarded(*value, logical_not(flag), "the true branch is not supported: feed false");
+    }
+  }
+  return results;
+}
 
 Results add_condition(Value predicate, const Branch& if_true, const Branch& if_false,
                       const std::vector<Item>& arguments) {

@@ -73,7 +73,10 @@ def version_1_saved_model(recorder):
             start = tf1.random_normal_initializer()
             partitioner = tf1.fixed_size_partitioner(2)
             weights = tf1.get_variable("weights", [140, 2], None, start, partitioner=partitioner, use_resource=False)
-            y = x @ weights.as_tensor() + tf1.get_variable("bias", initializer=[1.0, 2.0]) * len(tags)
+            bias = tf1.get_variable("bias", initializer=[1.0, 2.0])
+            training = tf1.placeholder_with_default(False, [], "is_training")
+            shift = tf.cond(training, lambda bias=bias: tf.identity(bias.assign_add([1, 1])), bias.read_value)
+            y = x @ weights.as_tensor() + shift * len(tags)
             session.run(tf1.global_variables_initializer())
             signatures = {"predict": tf1.saved_model.predict_signature_def({"features": x}, {"x": y})}
             if len(tags) == 1:
@@ -83,6 +86,10 @@ def version_1_saved_model(recorder):
             options = {"tags": tags} if len(tags) > 1 else {}
             recorder.add(
                 "_".join(["tags", *tags]), "tagged", {"features": value}, {"x": session.run(y, {x: value})}, **options
+            )
+            fed = {"features": value, "is_training": np.False_}
+            recorder.add(
+                f"writes_only_in_training_{len(tags)}", "tagged", fed, {"x": session.run(y, {x: value})}, **options
             )
     builder.save()
     tidy("tagged")

@@ -30,8 +30,11 @@ Value truth_of(Value x) { return x.rank() == 0 ? cast(x, DType::kBool) : product
 
 Results condition(Call& c) {
   const Value predicate = truth_of(c.input(0));
-  return add_condition(predicate, branch_of(c, body_of(c, 0, "then_branch")),
-                       branch_of(c, body_of(c, 1, "else_branch")), {c.items.begin() + 1, c.items.end()});
+  const Body& if_true = body_of(c, 0, "then_branch");
+  const Branch if_false = branch_of(c, body_of(c, 1, "else_branch"));
+  const std::vector<Item> arguments(c.items.begin() + 1, c.items.end());
+  if (!if_true.effects.empty() && is_model_input(predicate)) return only_if_false(predicate, if_false, arguments);
+  return add_condition(predicate, branch_of(c, if_true), if_false, arguments);
 }
 
 // Halves the branches from `first` to `end` until one is left. The index is the first argument.
