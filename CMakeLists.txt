@@ -5,7 +5,7 @@ include(cmake/toolchain.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
 
-foreach(folder IN ITEMS support graph reference rewrite plan cpu cuda engine import cli)
+foreach(folder IN ITEMS support graph reference rewrite plan cpu cuda nvrtc_worker engine import cli)
   add_subdirectory(src/${folder})
 endforeach()
 

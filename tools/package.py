@@ -15,7 +15,7 @@ from tools.environment import CACHE, ROOT, TRIPLET, jobs
 
 BUILD = ROOT / "build"
 PREFIX = Path(os.environ["CONDA_PREFIX"])
-PROGRAMS = ("kiln", "kiln_gpu_tests")
+PROGRAMS = ("kiln", "kiln-nvrtc", "kiln_gpu_tests")
 TIMESTAMP = 1_700_000_000  # Of every file, so that the same files give the same archive.
 GLIBC = re.compile(r"(ld-linux.*|lib(c|m|dl|rt|pthread|resolv|util))\.so\.\d+")
 # Packages whose code is compiled into the programs, and so is not found among the libraries.

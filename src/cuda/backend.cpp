@@ -37,6 +37,7 @@ std::shared_ptr<const Program> CudaBackend::load(const Selection& selection, con
 
 std::shared_ptr<const Program> CudaBackend::compile(const Graph& graph, const CompileOptions& options) {
   const std::scoped_lock lock(mutex_);
+  const std::shared_ptr<CompilePool> compilers = library_.compilers();
   const KernelContext context = context_for(graph, options);
   if (context.general) return load(general_.select(context, graph, options.progress), options);
   if (options.effort == 0) return load(select_by_cost(context, graph), options);

@@ -27,8 +27,9 @@ class Sources {
 
   void expect_all_compile(CodeForm form) const {
     ASSERT_FALSE(jobs_.empty());
+    CompilePool pool;
     parallel_for(jobs_.size(), 0, [&](std::size_t i) {
-      EXPECT_NO_THROW(compile_kernel(jobs_[i].source, jobs_[i].target, form)) << jobs_[i].label;
+      EXPECT_NO_THROW(compile_kernel(jobs_[i].source, jobs_[i].target, form, &pool)) << jobs_[i].label;
     });
   }
 

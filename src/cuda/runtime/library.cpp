@@ -10,6 +10,8 @@
 namespace kiln::cuda {
 namespace {
 
+constexpr std::size_t kLeastKernelsForWorkers = 3;
+
 std::string kernel_section(const std::string& key) { return "kernel/" + key; }
 std::string weights_section(const std::string& key) { return "weights/" + key; }
 
@@ -36,12 +38,18 @@ std::string Library::saved_code(const std::string& key) const {
   return code;
 }
 
-std::shared_ptr<const Module> Library::make_module(const Kernel& kernel) const {
+std::shared_ptr<CompilePool> Library::compilers() {
+  std::shared_ptr<CompilePool> pool = compilers_.lock();
+  if (!pool) compilers_ = pool = std::make_shared<CompilePool>();
+  return pool;
+}
+
+std::shared_ptr<const Module> Library::make_module(const Kernel& kernel, CompilePool* pool) const {
   const std::string& key = kernel.launch.kernel;
   const CodeForm form = target_.arch == device_.target().arch ? CodeForm::kCubin : CodeForm::kPtx;
   Module module{.code = kernel.source.empty() || saved_size(kernel_section(key))
                             ? saved_code(key)
-                            : compile_kernel(kernel.source, target_, form)};
+                            : compile_kernel(kernel.source, target_, form, pool)};
   const Gpu::Scope scope(device_);
   CUmodule handle = nullptr;
   KILN_CUDA(cuModuleLoadData, &handle, module.code.data());
@@ -69,11 +77,12 @@ std::vector<std::shared_ptr<const Module>> Library::load_modules(std::span<const
     const auto [entry, is_new] = held.try_emplace(kernel.launch.kernel, find(modules_, kernel.launch.kernel));
     if (is_new && !entry->second) missing.push_back(&kernel);
   }
+  const std::shared_ptr<CompilePool> pool = missing.size() >= kLeastKernelsForWorkers ? compilers() : nullptr;
   std::mutex mutex;
   std::size_t done = 0;
   parallel_for(missing.size(), 0, [&](std::size_t i) {
     const std::string& key = missing[i]->launch.kernel;
-    const std::shared_ptr<const Module> module = make_module(*missing[i]);
+    const std::shared_ptr<const Module> module = make_module(*missing[i], pool.get());
     const std::scoped_lock lock(mutex);
     modules_[key] = held[key] = module;
     if (progress) progress("compiling kernels", ++done, missing.size());

@@ -38,6 +38,9 @@ class Library {
 
   const Gpu& device() const { return device_; }
 
+  // Holding this keeps the worker processes from one round of compiling to the next.
+  std::shared_ptr<CompilePool> compilers();
+
   // A kernel may lack its source and its weights' packers if the saved sections hold them.
   std::vector<std::shared_ptr<const Module>> load_modules(std::span<const Kernel> kernels,
                                                           const ProgressCallback& progress = {});
@@ -50,12 +53,13 @@ class Library {
  private:
   std::optional<std::size_t> saved_size(const std::string& section) const;
   std::string saved_code(const std::string& key) const;
-  std::shared_ptr<const Module> make_module(const Kernel& kernel) const;
+  std::shared_ptr<const Module> make_module(const Kernel& kernel, CompilePool* pool) const;
   std::vector<std::shared_ptr<const Weights>> load_weights(std::span<const Kernel> kernels);
 
   const Gpu& device_;
   Target target_;
   std::shared_ptr<const SectionReader> saved_;
+  std::weak_ptr<CompilePool> compilers_;
   std::map<std::string, std::weak_ptr<const Module>> modules_;
   std::map<std::string, std::weak_ptr<const Weights>> weights_;
 };
