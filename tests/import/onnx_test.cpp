@@ -189,6 +189,14 @@ TEST_F(Onnx, RefusesAWeightLargerThanItsData) {
   EXPECT_THAT(refusal_of(save()), HasSubstr("does not fit its type"));
 }
 
+TEST_F(Onnx, RefusesAShapeOfEndlessLength) {
+  add_input(graph, "x", {1});
+  add_input(graph, "shape", {std::int64_t{1} << 39}, TensorProto::INT64);
+  add_node(graph, "Reshape", {"x", "shape"}, {"y"});
+  add_outputs(graph, {"y"});
+  EXPECT_THAT(refusal_of(save()), HasSubstr("too many entries"));
+}
+
 TEST_F(Onnx, RandomnessIsRefused) {
   add_input(graph, "x", {1});
   add_node(graph, "RandomNormalLike", {"x"}, {"y"});

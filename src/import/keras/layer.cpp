@@ -30,6 +30,7 @@ Layer read_layer(const Object& description, int depth) {
   Layer layer{.kind = description["class_name"].text(), .config = &description["config"]};
   layer.name = description.has("name") ? description["name"].text() : layer["name"].text("");
   if (is_users_class(description)) return layer;
+  if (layer.kind == "GroupQueryAttention") layer.kind = "GroupedQueryAttention";  // Its public name, and its class.
 
   layer.is_model = layer.kind == "Sequential" || layer.kind == "Functional" || layer.kind == "Model";
   if (layer.is_model) {
@@ -50,6 +51,8 @@ Layer read_layer(const Object& description, int depth) {
     add_sublayer(layer, layer["backward_layer layer"], "backward_layer", depth);
   } else if (layer.kind == "TimeDistributed" || layer.kind == "SpectralNormalization") {
     add_sublayer(layer, layer["layer"], "layer", depth);
+  } else if (layer.kind == "Pipeline") {
+    for (const Object& stage : layer["layers"].list()) add_sublayer(layer, stage, "layers", depth);
   } else if (layer.kind == "RNN") {
     add_sublayer(layer, layer["cell"], "cell", depth);
   } else if (layer.kind == "StackedRNNCells") {

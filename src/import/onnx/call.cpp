@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "import/common/limits.h"
 #include "import/onnx/scope.h"
 
 namespace kiln::onnx {
@@ -88,6 +89,7 @@ std::optional<Value> Call::list(std::string_view name, int index) const {
   if (!has_input(index)) return {};
   const Value values = int_list(graph(), {input(index)});
   require(values.dim(0) != kUnknown, fmt::format("the length of {} must be known when the model is imported", name));
+  require(values.dim(0) <= kMaxParts, fmt::format("{} has too many entries", name));
   return values;
 }
 

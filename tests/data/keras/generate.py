@@ -118,7 +118,12 @@ def sequences(k):
         nn.IntegerLookup(vocabulary=[3, 1], output_mode="multi_hot")(tokens),
     ]
     if k is keras:
-        outputs.append(nn.GroupQueryAttention(2, 4, 2)(x, x))
+        outputs += [
+            nn.GroupQueryAttention(2, 4, 2, use_gate=True)(x, x),
+            nn.MultiHeadAttention(2, 2, use_gate=True, sliding_window=2)(x, x),
+            nn.ReversibleEmbedding(3, 4, tie_weights=False, logit_soft_cap=2.0)(x, reverse=True),
+            nn.Pipeline([nn.Rescaling(2), nn.Dense(2)])(x),
+        ]
     return [tokens, x], outputs
 
 

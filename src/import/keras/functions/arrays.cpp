@@ -70,6 +70,7 @@ Object numpy_split(Call& in) {
   Ints ends = how.integers();
   ends.push_back(kToEnd);
   std::vector<Value> parts;
+  parts.reserve(ends.size());
   for (std::size_t i = 0; i < ends.size(); ++i)
     parts.push_back(slice(in.input(), axis, i == 0 ? 0 : ends[i - 1], ends[i]));
   return parts;

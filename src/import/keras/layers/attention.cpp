@@ -13,9 +13,10 @@ void also_require(std::optional<Value>& allowed, Value more) {
   allowed = allowed ? logical_and(*allowed, more) : more;
 }
 
-Value causal_mask(Value scores) {
+// How many steps each key lies after each query.
+Value key_offsets(Value scores) {
   const Value shape = dims_of(scores, {-2, -1});
-  return iota(shape, 1) <= iota(shape, 0);
+  return iota(shape, 1) - iota(shape, 0);
 }
 
 // With `zero_blocked`, a query that may see nothing gets no weights, rather than equal ones.
@@ -47,7 +48,9 @@ std::optional<Value> allowed_pairs(const Call& in, const std::array<const Object
                                                           : std::nullopt;
     if (mask) also_require(allowed, unsqueeze(*mask, i == 0 ? Ints{1, 3} : Ints{1, 2}));
   }
-  if (in.keyword("use_causal_mask").flag()) also_require(allowed, causal_mask(scores));
+  if (in.keyword("use_causal_mask").flag()) also_require(allowed, key_offsets(scores) <= 0);
+  if (!in["sliding_window"].is_none())
+    also_require(allowed, apply(Fn::kAbs, {key_offsets(scores)}) < in["sliding_window"].integer());
   if (const Object& given = in.argument(in.context().is_keras3 ? 6 : 3, "attention_mask"); !given.is_none()) {
     const Value mask = in.tensor(given);
     also_require(allowed, mask.rank() == 3 ? unsqueeze(mask, {1}) : mask);
@@ -56,13 +59,14 @@ std::optional<Value> allowed_pairs(const Call& in, const std::array<const Object
 }
 
 Object multi_head_attention(Call& in) {
-  require(!in["use_gate"].flag() && in["sliding_window"].is_none(), "use_gate and sliding_window are not supported");
   const Object& value = in.argument(1, "value");
   const std::array inputs{&in.argument(0, "query"), &value,
                           in.argument(2, "key").is_none() ? &value : &in.argument(2, "key")};
   const auto projected = [&](int index) { return project(in, cast(in.tensor(*inputs[index]), in.compute_type()), 1); };
   const Value query = projected(0);
   const Value keys = projected(2);
+  const std::optional<Value> gate =
+      in["use_gate"].flag() ? std::optional(apply(Fn::kSigmoid, {projected(0)})) : std::nullopt;
   const Value values = projected(1);
 
   // From [..., heads, size] to [other axes..., heads, attended axes as one, size].
@@ -89,7 +93,7 @@ Object multi_head_attention(Call& in) {
   for (int axis = 0; axis < rank; ++axis) inverse[order[axis]] = axis;
   const Value mixed =
       transpose(split_axis(matmul(weights, by_head(values)), first, {dims_of(query, attended)}), inverse);
-  const Value y = project(in, mixed, 2);
+  const Value y = project(in, affine(mixed, gate, {}), 2);
   if (!gives_weights) return Signal{y, in.mask()};
   const Value all_weights =
       reshape_to(weights, {sizes_of(weights, 0, first), dims_of(query, attended), dims_of(keys, attended)});
@@ -98,7 +102,12 @@ Object multi_head_attention(Call& in) {
 
 WeightGroups projections(const Object& config) {
   const int count = weights_and_bias<1>(config)[0].trainable;
-  return {{"query_dense", count}, {"key_dense", count}, {"value_dense", count}, {"output_dense", count}};
+  const int gate = config["use_gate"].flag() ? count : 0;
+  return {{"query_dense", count},
+          {"key_dense", count},
+          {"gate_dense", gate},
+          {"value_dense", count},
+          {"output_dense", count}};
 }
 
 Value additive_sums(Value query, Value key) { return unsqueeze(query, {-2}) + unsqueeze(key, {-3}); }
@@ -126,7 +135,7 @@ Object plain_attention(Call& in) {
   const Value scores = kScores(in, inputs[0], inputs.back());
   std::optional<Value> allowed;
   if (mask_of(1)) also_require(allowed, unsqueeze(*mask_of(1), {-2}));
-  if (in.keyword("use_causal_mask").flag() || in["causal"].flag()) also_require(allowed, causal_mask(scores));
+  if (in.keyword("use_causal_mask").flag() || in["causal"].flag()) also_require(allowed, key_offsets(scores) <= 0);
   const Value weights = attention_weights(scores, allowed, in.context().is_keras3);
   Value y = matmul(weights, inputs[1]);
   if (mask_of(0)) y = y * unsqueeze(cast(*mask_of(0), y.dtype()), {-1});
@@ -136,7 +145,7 @@ Object plain_attention(Call& in) {
 }  // namespace
 
 Rules attention_layers() {
-  constexpr std::string_view kLimits = "Without `use_gate` or `sliding_window`. Masks need inputs of 3 axes.";
+  constexpr std::string_view kLimits = "Masks need inputs of 3 axes.";
   return {
       {"MultiHeadAttention", multi_head_attention, Mask::kTaken, projections, kLimits},
       {"GroupedQueryAttention", multi_head_attention, Mask::kOwn, projections, kLimits},

@@ -31,6 +31,14 @@ Object embedding(Call& in) {
   return result;
 }
 
+Object reversible_embedding(Call& in) {
+  if (!in.argument(1, "reverse").flag()) return embedding(in);
+  const Value table = in.weight();
+  const Value logits = matmul(in.input(), in["tie_weights"].flag(true) ? swap_last_axes(table) : in.weight());
+  const double cap = in["logit_soft_cap"].real(0);
+  return cap == 0 ? logits : apply(Fn::kTanh, {logits / cap}) * cap;
+}
+
 Object masking(Call& in) {
   const Value x = in.input();
   const Value kept = logical_not(all_of(equal(x, in["mask_value"].real(0)), {-1}));
@@ -62,11 +70,14 @@ Object time_distributed(Call& in) {
   return result;
 }
 
-// Training has already normalised the wrapped layer's kernel.
-Object spectral_normalization(Call& in) {
-  const Layer& inner = in.layer().sublayers[0];
-  check_layer(in.context(), inner);
-  return Call(in.context(), in.graph(), inner, in.arguments()).run().at(0);
+// Also serves SpectralNormalization, since training has already normalised the wrapped layer's kernel.
+Object sublayers_in_turn(Call& in) {
+  Object signals = in.arguments();
+  for (const Layer& inner : in.layer().sublayers) {
+    check_layer(in.context(), inner);
+    signals = Object(Object::Data(Object::List{Call(in.context(), in.graph(), inner, signals).run().at(0)}));
+  }
+  return signals;
 }
 
 }  // namespace
@@ -77,12 +88,15 @@ Rules core_layers() {
       {"EinsumDense", einsum_dense, Mask::kOwn,
        [](const Object& config) { return WeightGroups{{"", config["bias_axes"].is_none() ? 1 : 2}}; }},
       {"Embedding", embedding, Mask::kOwn, weight_count<1>},
+      {"ReversibleEmbedding", reversible_embedding, Mask::kOwn,
+       [](const Object& config) { return WeightGroups{{"", config["tie_weights"].flag(true) ? 1 : 2}}; }},
       {"Masking", masking},
       {"ActivityRegularization Identity InputLayer", unchanged, Mask::kPassed},
       {"AlphaDropout Dropout GaussianDropout GaussianNoise SpatialDropout1D SpatialDropout2D SpatialDropout3D",
        random_in_training, Mask::kPassed, nullptr, "In Keras 2, not when called with `training=True`."},
+      {"Pipeline", sublayers_in_turn},
       {"TimeDistributed", time_distributed},
-      {"SpectralNormalization", spectral_normalization, Mask::kOwn,
+      {"SpectralNormalization", sublayers_in_turn, Mask::kOwn,
        [](const Object& /*config*/) { return WeightGroups{{"", 0, 1}}; }},
 
       // Those of keras.applications.

@@ -20,7 +20,9 @@ std::vector<Value> aligned_inputs(const Call& in) {
 
 std::vector<std::optional<Value>> masks_of(const Call& in) {
   std::vector<std::optional<Value>> masks;
-  for (const Signal& signal : in.arguments().flatten<Signal>()) masks.push_back(signal.mask);
+  const bool loses_masks = in.context().is_keras3 && !in.context().merges_masks_with_or;  // 3.0 to 3.3
+  for (const Signal& signal : in.arguments().flatten<Signal>())
+    masks.push_back(loses_masks ? std::nullopt : signal.mask);
   return masks;
 }
 

@@ -37,7 +37,7 @@ Results conv_transpose_node(const Call& in) {
       std::int64_t total = window.span(axis) + extra[axis] - window.strides[axis];
       if (!wanted.empty()) {
         const std::int64_t size = wanted.end()[axis - window.rank()];
-        require(x.dim(axis + 1) != kUnknown && x.dim(axis + 1) <= INT32_MAX && size >= 0,
+        require(x.dim(axis + 1) != kUnknown && x.dim(axis + 1) <= INT32_MAX && size >= 0 && size <= INT32_MAX,
                 "output_shape needs an input of fixed size");
         total += x.dim(axis + 1) * window.strides[axis] - size;
       }

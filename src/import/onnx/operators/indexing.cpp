@@ -83,10 +83,8 @@ Results unique(const Call& in) {
   const Value rows = merge_axes(move_axis(x, axis, 0), 1, x.rank());
   const Value count = size_of(rows, 0);
   Value order = count_to(count);
-  const std::vector<Value> columns = unstack(rows, 1);
-  for (auto column = columns.rbegin(); column != columns.rend(); ++column) {
-    order = gather(order, ascending_order(gather(*column, order, 0)), 0);
-  }
+  for (const Value column : unstack(reverse(rows, 1), 1))
+    order = gather(order, ascending_order(gather(column, order, 0)), 0);
   const Value sorted = gather(rows, order, 0);
   const Value previous = gather(sorted, count_to(count) - 1, 0);
   const Value leads = logical_or(logical_not(all_of(equal(sorted, previous), {1}, false)), count_to(count) < 1);
