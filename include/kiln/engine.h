@@ -56,6 +56,9 @@ struct BuildOptions {
   // Also compiles the kernels for other shapes and for the FP32 answer to an FP16 overflow, which are otherwise
   // compiled when they are first needed.
   bool complete = true;
+  // A GPU architecture, such as "sm_86", to build for without a GPU. Nothing is timed, whatever the effort, and the
+  // engine runs only once it has been saved and loaded.
+  std::string target;
 };
 
 // A plan for one set of input shapes.

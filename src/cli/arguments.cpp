@@ -65,6 +65,8 @@ void add_input_options(CLI::App& command, Arguments& arguments, const std::strin
 void add_commands(CLI::App& app, Arguments& arguments) {
   CLI::App& build = add_command(app, arguments, "build", "Compile a model into an engine file");
   build.add_option("-o,--output", arguments.engine_path, "The engine file to write")->type_name("ENGINE")->required();
+  build.add_option("--target", arguments.target, "Build for this GPU architecture, with no GPU and no timing")
+      ->type_name("sm_XX");
 
   CLI::App& run = add_command(app, arguments, "run", "Run a model or an engine once");
   CLI::App& bench = add_command(app, arguments, "bench", "Time a model or an engine");

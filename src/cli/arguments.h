@@ -38,6 +38,7 @@ struct Arguments {
   std::string memory_limit;
   int threads = 0;
 
+  std::string target;               // build --target
   std::string engine_path;          // build -o
   std::vector<std::string> inputs;  // [NAME=]FILE, as are the next two.
   std::vector<std::string> outputs;

@@ -76,7 +76,8 @@ Engine build_engine(const Model& model, const Arguments& arguments, const Option
   const BuildOptions build{.precision = options.precision.value_or(Precision::kFp32),
                            .profiles = options.profiles,
                            .effort = arguments.effort.value_or(default_effort),
-                           .complete = !arguments.engine_path.empty()};
+                           .complete = !arguments.engine_path.empty(),
+                           .target = arguments.target};
   return Engine::build(model, build, options.runtime);
 }
 

@@ -125,6 +125,9 @@ Options options_of(const Arguments& arguments) {
   for (const double number : {arguments.duration, arguments.tolerance.value_or(0)}) {
     if (!std::isfinite(number) || number < 0) throw UsageError("--duration and --tolerance take a number from 0 up");
   }
+  if (!arguments.target.empty() && arguments.effort.value_or(0) > 0) {
+    throw UsageError("--target times nothing, so it cannot go with --effort above 0");
+  }
   Options options{.import = {.inputs = arguments.cut_inputs,
                              .outputs = arguments.cut_outputs,
                              .weights = arguments.weights,

@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <charconv>
+
 #include "cuda/cuda_backend.h"
 #include "cuda/runtime/program.h"
 #include "cuda/tune/tuner.h"
@@ -40,7 +42,7 @@ std::shared_ptr<const Program> CudaBackend::compile(const Graph& graph, const Co
   const std::shared_ptr<CompilePool> compilers = library_.compilers();
   const KernelContext context = context_for(graph, options);
   if (context.general) return load(general_.select(context, graph, options.progress), options);
-  if (options.effort == 0) return load(select_by_cost(context, graph), options);
+  if (options.effort == 0 || !library_.device().is_present()) return load(select_by_cost(context, graph), options);
   return load(select_by_timing(context, graph, library_, options).selection, options);
 }
 
@@ -77,6 +79,18 @@ DeviceInfo device_info(int ordinal) { return describe_device(ordinal).info; }
 std::shared_ptr<Backend> make_backend(int ordinal, std::shared_ptr<const SectionReader> saved) {
   const Gpu& device = Gpu::get(ordinal);
   return std::make_shared<CudaBackend>(device, device.target(), std::move(saved));
+}
+
+std::shared_ptr<Backend> make_backend_for(const std::string& architecture) {
+  const Gpu& device = Gpu::absent(architecture);
+  return std::make_shared<CudaBackend>(device, device.target(), nullptr);
+}
+
+bool lacks_fp16(const DeviceInfo& device) {
+  Target target;
+  if (device.target.starts_with("sm_"))
+    std::from_chars(device.target.data() + 3, device.target.data() + device.target.size(), target.arch);
+  return !target.uses_tensor_cores();
 }
 
 }  // namespace kiln::cuda

@@ -7,6 +7,7 @@
 #include <set>
 #include <utility>
 
+#include "cuda/backend.h"
 #include "engine/device.h"
 #include "engine/manifest.h"
 #include "engine/segments.h"
@@ -114,6 +115,9 @@ Engine::State::State(EngineInfo info, const std::shared_ptr<Backend>& backend, s
   this->info.kiln_version = kVersion;
   this->info.device = backend->device();
   this->info.plans.clear();
+  if (this->info.precision == Precision::kFp16 && cuda::lacks_fp16(backend->device())) {
+    note(fmt::format("{} computes in FP32; FP16 needs a Turing GPU (sm_75) or later", backend->device().name));
+  }
 }
 
 void Engine::State::note(const std::string& text) {
@@ -200,7 +204,11 @@ Engine load_with(const BackendOpener& open, const std::string& path, const Runti
 }
 
 Engine Engine::build(const Model& model, const BuildOptions& build, const RuntimeOptions& runtime) {
-  return build_with(open_backend, model, build, runtime);
+  if (build.target.empty()) return build_with(open_backend, model, build, runtime);
+  if (runtime.device.kind == Device::Kind::kCpu) throw Error("a target is a GPU, so the device cannot be the CPU");
+  BuildOptions untimed = build;
+  untimed.effort = 0;
+  return build_with([&](auto&&...) { return cuda::make_backend_for(build.target); }, model, untimed, runtime);
 }
 
 Engine Engine::load(const std::string& path, const RuntimeOptions& runtime) {

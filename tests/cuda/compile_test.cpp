@@ -2,9 +2,11 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <map>
 #include <set>
 
+#include "cuda/runtime/architectures.h"
 #include "cuda/runtime/compiler.h"
 #include "cuda/tune/bench.h"
 #include "cuda/tune/selection.h"
@@ -15,13 +17,18 @@
 namespace kiln::cuda {
 namespace {
 
-constexpr Target kTuring{75, 40, 65536, 65536};
-constexpr Target kAmpere{80, 108, 166912, 167936};
+// No NVRTC knows every generation. KILN_NVRTC chooses the one to test.
+bool installed_nvrtc_knows(const Target& target) {
+  const char* const chosen = std::getenv("KILN_NVRTC");
+  static const Nvrtc nvrtc(chosen != nullptr ? chosen : "libnvrtc.so.13");
+  return nvrtc.knows(target.arch);
+}
 
 class Sources {
  public:
   void add(const std::string& label, const Kernel& kernel, const Target& target) {
     EXPECT_LE(kernel.launch.shared_bytes, target.shared_bytes_per_block) << label;
+    if (!installed_nvrtc_knows(target)) return;
     if (seen_.emplace(kernel.launch.kernel, target.arch).second) jobs_.push_back({label, kernel.source, target});
   }
 
@@ -72,7 +79,8 @@ TEST(Compile, EveryFamilyForEveryGeneration) {
   Sources sources;
   sources.add("samples", Sampler::kernel(), {});
   std::map<int, std::set<std::string>> families;
-  for (const Target& target : {Target{}, kAmpere, kTuring}) {
+  for (const char* name : {"sm_61", "sm_70", "sm_75", "sm_80", "sm_89", "sm_90", "sm_100", "sm_120"}) {
+    const Target target = typical_target(name);
     for (const Precision precision : {Precision::kFp16, Precision::kFp32, Precision::kStrictFp32}) {
       const KernelContext context{target, precision, false, &constants};
       const StepPlan plan = base_plan(context, graph);
@@ -92,7 +100,8 @@ TEST(Compile, EveryFamilyForEveryGeneration) {
                              "wgmma strip", "chain", "chain sliced", "fma im2col", "loop"}) {
     EXPECT_TRUE(families[90].contains(family)) << family;
   }
-  EXPECT_TRUE(families[75].contains("mma gathered"));
+  for (const int arch : {75, 80, 89, 100, 120}) EXPECT_TRUE(families[arch].contains("mma gathered")) << arch;
+  for (const int arch : {61, 70}) EXPECT_EQ(families[arch], (std::set<std::string>{"fma gathered", "loop"})) << arch;
 }
 
 std::set<std::string> general_kernels(const Graph& graph, const Shape& input, bool only_safe_ones) {

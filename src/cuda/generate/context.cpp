@@ -49,10 +49,11 @@ Arithmetic KernelContext::arithmetic(const Graph& graph, const Node& convolution
   constexpr float kLargestSafe = 65504;
   const Tensor* weights = graph.constant(convolution.inputs[1]);
   if (weights == nullptr) return Arithmetic::kOther;
-  if (weights->dtype() == DType::kFloat16) return Arithmetic::kFloat16;
+  if (weights->dtype() == DType::kFloat16)
+    return target.uses_tensor_cores() ? Arithmetic::kFloat16 : Arithmetic::kOther;
   if (weights->dtype() != DType::kFloat32) return Arithmetic::kOther;
   const Precision wanted = convolution.precision.value_or(precision);
-  if (wanted == Precision::kFp16) {
+  if (wanted == Precision::kFp16 && target.uses_tensor_cores()) {
     const float largest = constants->of(*weights).largest;
     if (largest == 0 || (largest >= kSmallestSafe && largest <= kLargestSafe)) return Arithmetic::kFloat16;
   }

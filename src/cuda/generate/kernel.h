@@ -17,7 +17,10 @@ struct Target {
   int multiprocessors = 132;
   int shared_bytes_per_block = 232448;
   int shared_bytes_per_multiprocessor = 233472;
+  int driver_major = 0;  // The newest CUDA whose code its driver loads; 0 if not known.
 
+  // Volta has tensor cores too, but lacks the instructions through which Kiln uses them.
+  bool uses_tensor_cores() const { return arch >= 75; }
   bool is_hopper() const { return arch == 90; }
   bool overlaps_launches() const { return arch >= 90; }
 };

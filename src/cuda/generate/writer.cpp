@@ -124,6 +124,10 @@ struct Params {{
 struct Step {{
 {body}}};
 
+#if __CUDA_ARCH__ < 700
+#undef __grid_constant__
+#define __grid_constant__
+#endif
 extern "C" __global__ void __launch_bounds__({threads}, {blocks}) {name}(const __grid_constant__ Params p) {{
   {function}<Step>(p);
 }}

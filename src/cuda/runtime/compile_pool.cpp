@@ -69,7 +69,7 @@ using enum Transfer::Direction;
 class CompilePool::Worker {
  public:
   // If it cannot be started, its first job fails.
-  Worker(std::string program, std::string nvrtc_path) {
+  Worker(std::string program, std::string nvrtc_path) : nvrtc_path_(std::move(nvrtc_path)) {
     std::array<int, 2> ends{};
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) return;
     socket_ = ends[0];
@@ -77,7 +77,7 @@ class CompilePool::Worker {
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, ends[1], STDIN_FILENO);
     posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
-    const std::array<char*, 3> arguments{program.data(), nvrtc_path.data(), nullptr};
+    const std::array<char*, 3> arguments{program.data(), nvrtc_path_.data(), nullptr};
     if (posix_spawn(&process_, program.c_str(), &actions, nullptr, arguments.data(), environ) != 0) process_ = 0;
     posix_spawn_file_actions_destroy(&actions);
     close(ends[1]);
@@ -94,6 +94,7 @@ class CompilePool::Worker {
   Worker(const Worker&) = delete;
   Worker& operator=(const Worker&) = delete;
 
+  const std::string& nvrtc_path() const { return nvrtc_path_; }
   int process() const { return process_; }
   // Unlike close(), this reaches the worker even if a forked child holds a copy of the socket.
   void dismiss() const { shutdown(socket_, SHUT_RDWR); }
@@ -105,6 +106,7 @@ class CompilePool::Worker {
   }
 
  private:
+  std::string nvrtc_path_;
   int socket_ = -1;
   pid_t process_ = 0;
 };
@@ -123,7 +125,7 @@ CompilePool::~CompilePool() {
 }
 
 std::unique_ptr<CompilePool::Worker> CompilePool::take_worker(const Nvrtc& nvrtc) {
-  if (const std::scoped_lock lock(mutex_); !idle_.empty()) {
+  if (const std::scoped_lock lock(mutex_); !idle_.empty() && idle_.back()->nvrtc_path() == nvrtc.path()) {
     std::unique_ptr<Worker> worker = std::move(idle_.back());
     idle_.pop_back();
     return worker;

@@ -22,7 +22,6 @@ class CompilePool {
   CompilePool& operator=(const CompilePool&) = delete;
 
   // The same result as nvrtc.compile(job), which it falls back on if there is no such program or a worker dies.
-  // Every call names the same `nvrtc`.
   NvrtcResult compile(const Nvrtc& nvrtc, const NvrtcJob& job);
 
   std::vector<int> idle_processes() const;

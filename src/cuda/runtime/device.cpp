@@ -2,16 +2,15 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cstring>
 #include <map>
 #include <mutex>
 
+#include "cuda/runtime/architectures.h"
+
 namespace kiln::cuda {
 namespace {
-
-constexpr int kOldestArch = 75;
-// Raise it when saved launches or packed weights change their meaning. Older plans are then discarded.
-constexpr int kPlanVersion = 1;
 
 CUdevice handle_of(int ordinal) {
   int count = 0;
@@ -24,7 +23,10 @@ CUdevice handle_of(int ordinal) {
 }
 
 // Dense FP16 with FP32 sums. Consumer cards run that at half the rate of the rest.
-double tensor_flops_per_clock(int arch) { return arch == 90 ? 4096 : arch == 80 ? 2048 : arch == 100 ? 8192 : 512; }
+double tensor_flops_per_clock(const Target& target) {
+  if (!target.uses_tensor_cores()) return 0;
+  return target.arch == 90 ? 4096 : target.arch == 80 ? 2048 : target.arch / 10 == 10 ? 8192 : 512;
+}
 
 }  // namespace
 
@@ -43,16 +45,18 @@ DeviceDescription describe_device(int ordinal) {
       .arch = 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
               attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
       .multiprocessors = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
-      .shared_bytes_per_block = attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN),
-      .shared_bytes_per_multiprocessor = attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR)};
+      .shared_bytes_per_block = std::max(attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN),
+                                         attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK)),
+      .shared_bytes_per_multiprocessor = attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR),
+      .driver_major = driver().version / 1000};
   if (target.arch < kOldestArch) {
-    throw Error(fmt::format("{} has compute capability {}.{}, and Kiln needs 7.5 or later", name.data(),
+    throw Error(fmt::format("{} has compute capability {}.{}, and Kiln needs 6.0 or later", name.data(),
                             target.arch / 10, target.arch % 10));
   }
   return {{.kind = "cuda",
            .name = name.data(),
-           .target = fmt::format("sm_{} x{} v{}", target.arch, target.multiprocessors, kPlanVersion),
-           .fp16_flops_per_second = tensor_flops_per_clock(target.arch) * target.multiprocessors * 1e3 *
+           .target = plan_target(target.arch),
+           .fp16_flops_per_second = tensor_flops_per_clock(target) * target.multiprocessors * 1e3 *
                                     attribute(CU_DEVICE_ATTRIBUTE_CLOCK_RATE),
            .bytes_per_second = 2e3 * attribute(CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE) *
                                attribute(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH) / 8,
@@ -60,20 +64,35 @@ DeviceDescription describe_device(int ordinal) {
           target};
 }
 
-const Gpu& Gpu::get(int ordinal) {
+template <class Key>
+const Gpu& Gpu::only_one(const Key& key) {
   static std::mutex mutex;
   // Never destroyed: an engine in another static object may outlive it.
-  static auto* const devices = new std::map<int, Gpu>;
+  static auto* const devices = new std::map<Key, Gpu>;
   const std::scoped_lock lock(mutex);
-  if (!devices->contains(ordinal)) devices->emplace(ordinal, Gpu(ordinal));
-  return devices->at(ordinal);
+  if (!devices->contains(key)) devices->emplace(key, Gpu(key));
+  return devices->at(key);
+}
+
+const Gpu& Gpu::get(int ordinal) { return only_one(ordinal); }
+const Gpu& Gpu::absent(const std::string& architecture) { return only_one(architecture); }
+
+Gpu::Gpu(const std::string& architecture) {
+  const Target target = typical_target(architecture);
+  description_ = {{.kind = "cuda", .name = architecture, .target = plan_target(target.arch)}, target};
 }
 
 Gpu::Gpu(int ordinal) : description_(describe_device(ordinal)) {
   KILN_CUDA(cuDevicePrimaryCtxRetain, &context_, handle_of(ordinal));
 }
 
-Gpu::Scope::Scope(const Gpu& device) { KILN_CUDA(cuCtxPushCurrent, device.context_); }
+Gpu::Scope::Scope(const Gpu& device) {
+  if (!device.is_present()) {
+    throw Error(fmt::format("an engine built for the target {} cannot run as it is: save it, and load the file",
+                            device.info().name));
+  }
+  KILN_CUDA(cuCtxPushCurrent, device.context_);
+}
 
 Gpu::Scope::~Scope() {
   CUcontext popped = nullptr;

@@ -27,6 +27,8 @@ inline CUdeviceptr address_of(const void* pointer) { return reinterpret_cast<CUd
 class Gpu {
  public:
   static const Gpu& get(int ordinal);
+  // Stands for any card of an architecture such as "sm_86". It needs no driver, and nothing can run on it.
+  static const Gpu& absent(const std::string& architecture);
 
   // Makes the context current, and restores the caller's afterwards. Every call into the driver stands inside one.
   class Scope {
@@ -37,6 +39,7 @@ class Gpu {
     Scope& operator=(const Scope&) = delete;
   };
 
+  bool is_present() const { return context_ != nullptr; }
   const DeviceInfo& info() const { return description_.info; }
   const Target& target() const { return description_.target; }
 
@@ -56,6 +59,9 @@ class Gpu {
 
  private:
   explicit Gpu(int ordinal);
+  explicit Gpu(const std::string& architecture);
+  template <class Key>
+  static const Gpu& only_one(const Key& key);
 
   DeviceDescription description_;
   CUcontext context_ = nullptr;

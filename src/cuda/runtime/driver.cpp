@@ -10,7 +10,8 @@
 namespace kiln::cuda {
 namespace {
 
-constexpr std::string_view kInstallHint = "install NVIDIA's driver 580 or later";
+constexpr int kOldestVersion = 12000;
+constexpr std::string_view kInstallHint = "install NVIDIA's driver 525 or later";
 
 struct LoadedDriver {
   Driver functions;
@@ -26,23 +27,45 @@ std::string explain(const Driver& functions, CUresult result) {
   return fmt::format("{}: {}", name != nullptr ? name : "unknown error", text != nullptr ? text : "");
 }
 
+// Before CUDA 12.3 an edge carries no data, so each step waits for the end of the one before it.
+CUresult (*add_plain_dependencies)(CUgraph, const CUgraphNode*, const CUgraphNode*, std::size_t) = nullptr;
+
+CUresult add_dependencies_without_data(CUgraph graph, const CUgraphNode* from, const CUgraphNode* to,
+                                       const CUgraphEdgeData* /*data*/, std::size_t count) {
+  return add_plain_dependencies(graph, from, to, count);
+}
+
 LoadedDriver load() {
   LoadedDriver loaded;
   void* const library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr)
     return {.problem = fmt::format("the NVIDIA driver cannot be loaded ({}); {}", dlerror(), kInstallHint)};
+  Driver& functions = loaded.functions;
+  // Keeps what the function was if the driver lacks the name.
   const auto find = [&]<class Function>(Function& function, const char* name) {
-    function = reinterpret_cast<Function>(dlsym(library, name));
-    if (function == nullptr)
-      loaded.problem = fmt::format("the NVIDIA driver is too old (it lacks {}); {}", name, kInstallHint);
+    if (void* const address = dlsym(library, name)) function = reinterpret_cast<Function>(address);
+    return function != nullptr;
   };
+  // The forerunners of two functions that came after CUDA 12.0.
+  find(functions.cuEventElapsedTime, "cuEventElapsedTime");
+  if (find(add_plain_dependencies, "cuGraphAddDependencies"))
+    functions.cuGraphAddDependencies = add_dependencies_without_data;
+
+  const char* lacking = nullptr;
   // cuda.h renames functions to their current versions by macro, so the name is expanded before it is quoted.
 #define KILN_QUOTE(name) #name
-#define KILN_FIND(name) find(loaded.functions.name, KILN_QUOTE(name));
+#define KILN_FIND(name) \
+  if (!find(functions.name, KILN_QUOTE(name))) lacking = KILN_QUOTE(name);
   KILN_DRIVER_FUNCTIONS(KILN_FIND)
 #undef KILN_FIND
 #undef KILN_QUOTE
-  if (!loaded.problem.empty()) return loaded;
+  if (functions.cuDriverGetVersion != nullptr) functions.cuDriverGetVersion(&functions.version);
+  if (functions.version > 0 && functions.version < kOldestVersion) {
+    return {.problem = fmt::format("the NVIDIA driver is too old (it is for CUDA {}.{}); {}", functions.version / 1000,
+                                   functions.version % 1000 / 10, kInstallHint)};
+  }
+  if (lacking != nullptr)
+    return {.problem = fmt::format("the NVIDIA driver is too old (it lacks {}); {}", lacking, kInstallHint)};
   loaded.status = loaded.functions.cuInit(0);
   if (loaded.status != CUDA_SUCCESS) {
     loaded.problem = fmt::format("the NVIDIA driver cannot start ({})", explain(loaded.functions, loaded.status));
@@ -74,6 +97,12 @@ void check(CUresult result, std::string_view call) {
     case CUDA_ERROR_MISALIGNED_ADDRESS:
     case CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES:
       throw InternalError(message);
+    case CUDA_ERROR_INVALID_IMAGE:
+    case CUDA_ERROR_NO_BINARY_FOR_GPU:
+      throw Error(
+          fmt::format("{}\n  hint: the kernels may be too new for this driver, which is for CUDA {}. Update it, or "
+                      "rebuild here: kiln build ENGINE -o NEW.kiln",
+                      message, driver().version / 1000));
     default:
       throw Error(message);
   }

@@ -8,7 +8,7 @@
 
 // clang-format off
 #define KILN_DRIVER_FUNCTIONS(X) \
-  X(cuInit) X(cuGetErrorName) X(cuGetErrorString) \
+  X(cuInit) X(cuDriverGetVersion) X(cuGetErrorName) X(cuGetErrorString) \
   X(cuDeviceGetCount) X(cuDeviceGet) X(cuDeviceGetName) X(cuDeviceGetAttribute) X(cuDeviceTotalMem) \
   X(cuDevicePrimaryCtxRetain) X(cuCtxPushCurrent) X(cuCtxPopCurrent) \
   X(cuMemAlloc) X(cuMemFree) X(cuMemGetInfo) X(cuMemHostAlloc) X(cuMemFreeHost) \
@@ -28,6 +28,7 @@ struct Driver {
 #define KILN_MEMBER(name) decltype(&::name) name = nullptr;  // NOLINT(bugprone-macro-parentheses)
   KILN_DRIVER_FUNCTIONS(KILN_MEMBER)
 #undef KILN_MEMBER
+  int version = 0;  // Of the newest CUDA that it supports: 12040 is 12.4.
 };
 
 // Loaded and initialised. Throws Error, saying what to install, if it cannot be.

@@ -21,6 +21,12 @@ std::shared_ptr<const T> find(const std::map<std::string, std::weak_ptr<const T>
   return found == known.end() ? nullptr : found->second.lock();
 }
 
+Weights pack_on_host(const WeightSource& source) {
+  const auto bytes = std::make_shared<std::vector<std::byte>>(source.bytes);
+  source.pack(*bytes);
+  return {Memory(bytes, bytes->data()), source.bytes};
+}
+
 }  // namespace
 
 Library::Library(const Gpu& device, const Target& target, std::shared_ptr<const SectionReader> saved)
@@ -50,6 +56,7 @@ std::shared_ptr<const Module> Library::make_module(const Kernel& kernel, Compile
   Module module{.code = kernel.source.empty() || saved_size(kernel_section(key))
                             ? saved_code(key)
                             : compile_kernel(kernel.source, target_, form, pool)};
+  if (!device_.is_present()) return std::make_shared<const Module>(std::move(module));
   const Gpu::Scope scope(device_);
   CUmodule handle = nullptr;
   KILN_CUDA(cuModuleLoadData, &handle, module.code.data());
@@ -115,6 +122,13 @@ std::vector<std::shared_ptr<const Weights>> Library::load_weights(std::span<cons
     }
   }
   if (jobs.empty()) return held;
+  if (!device_.is_present()) {
+    std::vector<Weights> packed(jobs.size());
+    parallel_for(jobs.size(), 0, [&](std::size_t i) { packed[i] = pack_on_host(jobs[i].source); });
+    for (std::size_t i = 0; i < jobs.size(); ++i)
+      weights_[jobs[i].source.key] = held.emplace_back(std::make_shared<const Weights>(packed[i]));
+    return held;
+  }
 
   const Memory block = device_.allocate(total);
   const auto start_of = [&](const Job& job) { return static_cast<std::byte*>(block.get()) + job.offset; };
@@ -149,16 +163,21 @@ void Library::save(std::span<const LoadedStep* const> steps, const std::vector<s
                    SectionWriter& writer) const {
   std::set<std::string> kernels(others.begin(), others.end());
   std::set<std::string> written;
-  Stream stream(device_);
+  std::optional<Stream> stream;
+  if (device_.is_present()) stream.emplace(device_);
   std::vector<std::byte> staging;
+  const auto contents_of = [&](const Weights& weights) -> std::span<const std::byte> {
+    if (!stream) return {static_cast<const std::byte*>(weights.memory.get()), weights.bytes};
+    staging.resize(weights.bytes);
+    stream->download(staging.data(), weights.memory.get(), staging.size());
+    stream->wait();
+    return staging;
+  };
   for (const LoadedStep* step : steps) {
     kernels.insert(step->launch.kernel);
     for (std::size_t i = 0; i < step->weights.size(); ++i) {
       if (!written.insert(step->launch.weights[i]).second) continue;
-      staging.resize(step->weights[i]->bytes);
-      stream.download(staging.data(), step->weights[i]->memory.get(), staging.size());
-      stream.wait();
-      writer.write(weights_section(step->launch.weights[i]), staging);
+      writer.write(weights_section(step->launch.weights[i]), contents_of(*step->weights[i]));
     }
   }
   for (const std::string& key : kernels) {

@@ -19,7 +19,7 @@ struct Module {
 };
 
 struct Weights {
-  Memory memory;
+  Memory memory;  // On the host if the device is absent.
   std::size_t bytes = 0;
 };
 

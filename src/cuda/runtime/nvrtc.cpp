@@ -12,7 +12,7 @@
 #define KILN_NVRTC_FUNCTIONS(X) \
   X(nvrtcVersion) X(nvrtcCreateProgram) X(nvrtcDestroyProgram) X(nvrtcCompileProgram) \
   X(nvrtcGetProgramLogSize) X(nvrtcGetProgramLog) X(nvrtcGetCUBINSize) X(nvrtcGetCUBIN) \
-  X(nvrtcGetPTXSize) X(nvrtcGetPTX)
+  X(nvrtcGetPTXSize) X(nvrtcGetPTX) X(nvrtcGetNumSupportedArchs) X(nvrtcGetSupportedArchs)
 // clang-format on
 
 namespace kiln::cuda {
@@ -54,6 +54,17 @@ Nvrtc::Nvrtc(const std::string& file) : api_(std::make_shared<Functions>()) {
   api_->nvrtcVersion(&major_, &minor_);
   Dl_info found{};
   path_ = dladdr(reinterpret_cast<void*>(api_->nvrtcVersion), &found) != 0 ? found.dli_fname : file;
+  // NVRTC opens its other half by name, which fails if their folder is not on the library path.
+  const std::string folder = path_.substr(0, path_.rfind('/') + 1);
+  dlopen(fmt::format("{}libnvrtc-builtins.so.{}.{}", folder, major_, minor_).c_str(), RTLD_LAZY | RTLD_LOCAL);
+}
+
+bool Nvrtc::knows(int arch) const {
+  int count = 0;
+  api_->nvrtcGetNumSupportedArchs(&count);
+  std::vector<int> archs(count);
+  api_->nvrtcGetSupportedArchs(archs.data());
+  return std::ranges::count(archs, arch) > 0;
 }
 
 NvrtcResult Nvrtc::compile(const NvrtcJob& job) const {

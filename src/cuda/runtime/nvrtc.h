@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace kiln::cuda {
@@ -27,6 +28,8 @@ class Nvrtc {
   const std::string& path() const { return path_; }  // Where the loader found it.
   int major() const { return major_; }
   int minor() const { return minor_; }
+  bool is_at_least(int major, int minor) const { return std::pair(major_, minor_) >= std::pair(major, minor); }
+  bool knows(int arch) const;  // The compute capability, times ten.
 
   NvrtcResult compile(const NvrtcJob& job) const;
 

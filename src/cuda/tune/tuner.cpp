@@ -115,7 +115,6 @@ class Tuner {
     const Ranking picks = choose_in_plan(selection.plan, finals);
     for (std::size_t i = 0; i < finals.size(); ++i) selection.add(finals[i]->tactics[picks[i].tactic]);
     selection.concurrency = static_cast<Concurrency>(picks.back().tactic);
-    if (sampler_) trim_cache();
     log("done");
     return {std::move(selection), std::move(held_)};
   }
