@@ -32,7 +32,11 @@ template <class T> constexpr bool is_negative([[maybe_unused]] T x) {
 template <class T> constexpr bool is_nan(T x) { return x != x; }  // NOLINT(misc-redundant-expression)
 
 template <class T> constexpr T highest() {
+#if defined(__CUDACC_RTC__) && __CUDACC_VER_MAJOR__ == 12 && __CUDACC_VER_MINOR__ < 4  // No __builtin_bit_cast yet.
+  if constexpr (kFloat<T>) return T(__int_as_float(0x7F800000));
+#else
   if constexpr (kFloat<T>) return T(__builtin_bit_cast(float, 0x7F800000));
+#endif
   else return T(~0ULL >> (64 - kBits<T> + kSigned<T>));
 }
 

@@ -21,7 +21,7 @@ namespace {
 bool installed_nvrtc_knows(const Target& target) {
   const char* const chosen = std::getenv("KILN_NVRTC");
   static const Nvrtc nvrtc(chosen != nullptr ? chosen : "libnvrtc.so.13");
-  return nvrtc.knows(target.arch);
+  return nvrtc.knows(target.arch) && (!target.is_hopper() || nvrtc.is_at_least(12, 1));
 }
 
 class Sources {
@@ -57,9 +57,12 @@ TEST(Compile, EveryCaseHasKernels) {
   Sources sources;
   bool general = false;
   for (const test::Case& example : test::all_cases()) {
-    const KernelContext context{{}, Precision::kFp16, general = !general, &constants};
     const Graph graph = specialised(example.sample());
-    for (const Kernel& kernel : select_by_cost(context, graph).kernels) sources.add(example.name, kernel, {});
+    general = !general;
+    for (const Target& target : {Target{}, typical_target("sm_60")}) {
+      const KernelContext context{target, Precision::kFp16, general, &constants};
+      for (const Kernel& kernel : select_by_cost(context, graph).kernels) sources.add(example.name, kernel, target);
+    }
   }
   sources.expect_all_compile(CodeForm::kPtx);
 }

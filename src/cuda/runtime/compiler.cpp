@@ -32,6 +32,7 @@ std::vector<std::string> places_to_look() {
 // Empty if it suits.
 std::string objection_to(const Nvrtc& nvrtc, const Target& target) {
   if (nvrtc.major() < 12) return "is too old";
+  if (target.is_hopper() && !nvrtc.is_at_least(12, 1)) return "is too old for sm_90";  // It lacks st.async.
   if (!nvrtc.knows(target.arch)) return fmt::format("cannot compile for sm_{}", target.arch);
   if (target.driver_major != 0 && nvrtc.major() > target.driver_major)
     return fmt::format("is newer than the driver, which is for CUDA {}", target.driver_major);
