@@ -158,4 +158,4 @@ class Cache(GpuTest):
         del entries["notes.txt"]
         self.assertLessEqual(sum(map(len, entries.values())), 1 << 20)
         self.assertTrue(entries.keys() - set(old))
-        self.fails(f"{BUILD} --no-tf32", "KILN_CACHE_MIB", KILN_CACHE_MIB="1G")
+        self.fails(BUILD.replace("sm_80", "sm_75"), "KILN_CACHE_MIB", KILN_CACHE_MIB="1G")
