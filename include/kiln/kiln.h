@@ -8,5 +8,6 @@
 #include "kiln/inputs.h"
 #include "kiln/model.h"
 #include "kiln/npy.h"
+#include "kiln/pipeline.h"
 #include "kiln/verify.h"
 #include "kiln/version.h"

@@ -42,9 +42,11 @@ void run_command(const Arguments& arguments, const Options& options) {
 }
 
 void bench_command(const Arguments& arguments, const Options& options) {
+  const double device_seconds = open_device(options.runtime);
   const Job job = open_job(arguments, options, MissingInputs::kRandom, kUsualEffort);
   BenchReport report{.engine = job.engine.info(),
-                     .load_seconds = job.load_seconds,
+                     .device_seconds = device_seconds,
+                     .engine_seconds = job.load_seconds,
                      .benchmark = benchmark(job.engine, job.inputs, arguments.duration)};
   for (std::size_t i = 0; i < job.inputs.size(); ++i) {
     report.shapes[report.engine.model.inputs[i].name] = job.inputs[i].shape();

@@ -18,12 +18,14 @@ struct Inspection {
 struct BenchReport {
   EngineInfo engine;
   Shapes shapes;
-  double load_seconds = 0;
+  double device_seconds = 0;
+  double engine_seconds = 0;
   Benchmark benchmark;
   std::vector<StepTime> steps;  // With --profile.
   std::int64_t batch = 1;
 
-  double samples_per_second() const { return static_cast<double>(batch) / benchmark.compute.median; }
+  double load_seconds() const { return engine_seconds + benchmark.setup_seconds; }
+  double samples_per_second(double batch_seconds) const { return static_cast<double>(batch) / batch_seconds; }
 };
 
 void print_built(const std::string& path, const EngineInfo& engine, double seconds);

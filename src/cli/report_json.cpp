@@ -109,9 +109,16 @@ void print_json(const BenchReport& report) {
                {"tuned", benchmark.plan.tuned},
                {"chunks", benchmark.chunks},
                {"compute_ms", json_of(benchmark.compute)},
+               {"rotating_ms", json_of(benchmark.rotating)},
                {"latency_ms", json_of(benchmark.latency)},
-               {"samples_per_second", report.samples_per_second()},
-               {"load_ms", report.load_seconds * 1e3},
+               {"streamed_ms",
+                {{"pageable", benchmark.streamed_seconds * 1e3}, {"pinned", benchmark.streamed_pinned_seconds * 1e3}}},
+               {"outputs_agree", benchmark.outputs_agree},
+               {"samples_per_second", report.samples_per_second(benchmark.compute.median)},
+               {"streamed_samples_per_second", report.samples_per_second(benchmark.streamed_seconds)},
+               {"open_device_ms", report.device_seconds * 1e3},
+               {"load_ms", report.load_seconds() * 1e3},
+               {"setup_ms", benchmark.setup_seconds * 1e3},
                {"memory_bytes", memory_of(benchmark.plan)}};
   if (!report.steps.empty()) json["steps"] = json_of(report.steps);
   print(json);

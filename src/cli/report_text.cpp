@@ -138,14 +138,21 @@ void print_text(const Inspection& inspection) {
 void print_text(const BenchReport& report) {
   const Benchmark& benchmark = report.benchmark;
   const std::string chunks = benchmark.chunks > 1 ? fmt::format(", in {} chunks", benchmark.chunks) : "";
-  print_table("<<", {{"engine", fmt::format("{}, {} plan", describe_target(report.engine),
-                                            benchmark.plan.tuned ? "tuned" : "general")},
-                     {"inputs", describe(report.shapes) + chunks},
-                     {"compute", describe(benchmark.compute)},
-                     {"with copies", describe(benchmark.latency)},
-                     {"throughput", fmt::format("{:.1f} samples/s", report.samples_per_second())},
-                     {"load", fmt::format("{:.0f} ms", report.load_seconds * 1e3)},
-                     {"memory", describe_memory(benchmark.plan)}});
+  print_table(
+      "<<", {{"engine",
+              fmt::format("{}, {} plan", describe_target(report.engine), benchmark.plan.tuned ? "tuned" : "general")},
+             {"inputs", describe(report.shapes) + chunks},
+             {"compute", describe(benchmark.compute)},
+             {"new buffers", describe(benchmark.rotating)},
+             {"with copies", describe(benchmark.latency)},
+             {"throughput", fmt::format("{:.1f} samples/s", report.samples_per_second(benchmark.compute.median))},
+             {"streamed", fmt::format("{:.1f} samples/s from pageable host memory, {:.1f} from pinned",
+                                      report.samples_per_second(benchmark.streamed_seconds),
+                                      report.samples_per_second(benchmark.streamed_pinned_seconds))},
+             {"outputs", benchmark.outputs_agree ? "the same from every kind of call" : "DIFFER between kinds of call"},
+             {"load", fmt::format("{:.0f} ms, after {:.0f} ms to open the device", report.load_seconds() * 1e3,
+                                  report.device_seconds * 1e3)},
+             {"memory", describe_memory(benchmark.plan)}});
   if (!report.steps.empty()) print_steps(report.steps);
 }
 

@@ -9,6 +9,7 @@
 #include "engine/conversion.h"
 #include "engine/device.h"
 #include "engine/segments_runner.h"
+#include "support/parallel_copy.h"
 #include "support/text.h"
 
 namespace kiln {
@@ -61,7 +62,11 @@ bool aligned(const Bindings& bindings) {
 
 }  // namespace
 
-Session::Session(std::shared_ptr<Engine::State> engine, std::optional<void*> stream) : engine_(std::move(engine)) {
+Session::Session(std::shared_ptr<Engine::State> engine, std::optional<void*> stream, std::function<bool()> make_room)
+    : engine_(std::move(engine)),
+      make_room_(std::move(make_room)),
+      pinned_inputs_(model().inputs.size()),
+      pinned_outputs_(model().outputs.size()) {
   check_not_forked();
   queue_ = engine_->plans.backend()->create_queue(stream);
 }
@@ -98,6 +103,7 @@ Session::Workspace& Session::add_workspace(const InputShapes& shapes, Precision 
   const std::size_t bytes = plan->summary.context_bytes();
   while (workspaces_.size() >= kMostWorkspaces || !(added.reservation = budget.reserve(bytes))) {
     if (workspaces_.empty()) {
+      if (make_room_ && make_room_()) continue;
       throw Error(
           fmt::format("this context needs {} of memory, but the weights and other contexts hold {} of the "
                       "limit of {}\n  hint: use fewer contexts, or a higher memory limit",
@@ -119,6 +125,11 @@ void Session::settle() {
     std::optional<Fault> fault = workspace.runner->take_fault();
     if (!fault_) fault_ = std::move(fault);
   }
+}
+
+void Session::release_memory() {
+  settle();
+  workspaces_.clear();
 }
 
 void Session::wait() {
@@ -143,44 +154,83 @@ std::vector<Tensor> Session::bind_host_inputs(std::span<const Tensor> inputs) {
 }
 
 void Session::run(std::span<const Tensor> inputs, std::vector<Tensor>& outputs) {
+  start(inputs, outputs);
+  finish(outputs);
+}
+
+void Session::start(std::span<const Tensor> inputs, std::vector<Tensor>& outputs) {
   wait();
-  std::vector<Tensor> held = bind_host_inputs(inputs);
+  held_ = bind_host_inputs(inputs);
   // A caller may feed one call's outputs to the next, so those get new memory.
   for (Tensor& output : outputs) {
     const bool is_read = std::ranges::any_of(inputs, [&](const Tensor& input) {
       return overlap(input.data(), input.bytes().size(), output.data(), output.bytes().size());
     });
-    if (is_read) held.push_back(std::exchange(output, Tensor()));
+    if (is_read) held_.push_back(std::exchange(output, Tensor()));
   }
 
-  std::optional<Fault> fault = run_on_host(workspace(shapes_), outputs);
+  Workspace& chosen = workspace(shapes_);
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const std::size_t bytes = inputs[i].size() * size_of(model().inputs[i].type.dtype);
+    if (void* const pinned = stand_in(pinned_inputs_[i], bindings_.inputs[i], bytes)) {
+      parallel_copy(pinned, std::exchange(bindings_.inputs[i], pinned), bytes);
+    }
+  }
+  launch_from_host(chosen, outputs);
+}
+
+void Session::finish(std::vector<Tensor>& outputs) {
+  std::optional<Fault> fault = collect(outputs);
   if (fault && fault->kind == Fault::Kind::kFp16Overflow && engine_->info.precision == Precision::kFp16) {
     const std::string layer = fault->step;
     try {
-      fault = run_on_host(workspace(shapes_, Precision::kFp32), outputs);
+      launch_from_host(workspace(shapes_, Precision::kFp32), outputs);
+      fault = collect(outputs);
     } catch (const Error& error) {
       throw Error(
           fmt::format("layer \"{}\" overflowed FP16, and the call cannot run in FP32: {}", layer, error.what()));
     }
     engine_->note(fmt::format("layer \"{}\" overflowed FP16; calls where it does are run again in FP32", layer));
   }
+  held_.clear();
   if (fault) throw error_for(*fault);
 }
 
-std::optional<Fault> Session::run_on_host(Workspace& workspace, std::vector<Tensor>& outputs) {
+// Pinned memory to use in the place of `host`. Null if that is better used as it is.
+void* Session::stand_in(PinnedBuffer& buffer, const void* host, std::size_t bytes) {
+  return bytes == 0 || queue_->is_pinned(host) ? nullptr : buffer.lend(*queue_, bytes).get();
+}
+
+void Session::launch_from_host(Workspace& workspace, std::vector<Tensor>& outputs) {
   outputs.resize(workspace.outputs.size());
-  bindings_.outputs.clear();
+  bindings_.outputs.assign(outputs.size(), nullptr);
   for (std::size_t i = 0; i < outputs.size(); ++i) {
-    const bool bound = is_static(workspace.outputs[i].shape);
-    if (bound && outputs[i].type() != workspace.outputs[i]) outputs[i] = Tensor(workspace.outputs[i]);
-    bindings_.outputs.push_back(bound ? outputs[i].data() : nullptr);
+    if (!is_static(workspace.outputs[i].shape)) continue;
+    if (outputs[i].type() != workspace.outputs[i]) outputs[i] = Tensor(workspace.outputs[i]);
+    void* const pinned = stand_in(pinned_outputs_[i], outputs[i].data(), outputs[i].bytes().size());
+    bindings_.outputs[i] = pinned != nullptr ? pinned : outputs[i].data();
   }
-  launch(workspace, Memory::kHost);
-  for_each_unbound_output(workspace, [&](std::size_t i, const TensorType& type, const void* data) {
-    if (outputs[i].type() != type) outputs[i] = Tensor(type);
-    if (type.byte_size() != 0) queue_->download(outputs[i].data(), data, type.byte_size());
-  });
+  try {
+    launch(workspace, Memory::kHost);
+    for_each_unbound_output(workspace, [&](std::size_t i, const TensorType& type, const void* data) {
+      if (outputs[i].type() != type) outputs[i] = Tensor(type);
+      if (type.byte_size() != 0) queue_->download(outputs[i].data(), data, type.byte_size());
+    });
+  } catch (const Error&) {
+    // Nothing of a failed call may reach the caller's memory, or the next call, later.
+    settle();
+    fault_.reset();
+    throw;
+  }
+}
+
+std::optional<Fault> Session::collect(std::vector<Tensor>& outputs) {
   settle();
+  for (std::size_t i = 0; !fault_ && i < outputs.size(); ++i) {
+    const void* const landed = bindings_.outputs[i];
+    if (landed == nullptr || landed == outputs[i].data()) continue;
+    parallel_copy(outputs[i].data(), landed, outputs[i].bytes().size());
+  }
   return std::exchange(fault_, std::nullopt);
 }
 

@@ -33,6 +33,10 @@ class Queue {
  public:
   virtual ~Queue() = default;
   virtual std::shared_ptr<void> allocate(std::size_t bytes) = 0;
+  // Host memory that upload() and download() reach at full speed, without blocking. The defaults suit a device that
+  // uses host memory.
+  virtual std::shared_ptr<void> allocate_pinned(std::size_t bytes) { return allocate(bytes); }
+  virtual bool is_pinned(const void* /*host*/) const { return true; }
   // Host memory must stay valid until wait() returns.
   virtual void upload(void* device, const void* host, std::size_t bytes) = 0;
   virtual void download(void* host, const void* device, std::size_t bytes) = 0;

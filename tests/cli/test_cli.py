@@ -75,7 +75,10 @@ class Jobs(CliTest):
         )
         for name in ("run.npy", "bench.npy"):
             np.testing.assert_allclose(self.load(name), np.load(UNET / "keras_mask.npy"), atol=1e-4)
-        self.assertGreater(report["compute_ms"]["median"], 0)
+        self.assertGreater(min(report[key]["median"] for key in ("compute_ms", "rotating_ms")), 0)
+        self.assertGreater(min(report["streamed_ms"].values()), 0)
+        self.assertGreater(report["load_ms"], report["setup_ms"])
+        self.assertTrue(report["outputs_agree"])
 
         about = json.loads(self.kiln("inspect unet.kiln --json"))
         self.assertEqual((about["precision"], about["inputs"][0]["shape"]), ("fp16", [-1, 64, 64, 3]))

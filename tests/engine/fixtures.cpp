@@ -23,13 +23,39 @@ class FakeQueue final : public Queue {
     ++gpu_.allocations;
     return {std::malloc(bytes), std::free};
   }
-  void upload(void* device, const void* host, std::size_t bytes) override { copy(device, host, bytes); }
-  void download(void* host, const void* device, std::size_t bytes) override { copy(host, device, bytes); }
-  void copy(void* to, const void* from, std::size_t bytes) override { std::memcpy(to, from, bytes); }
-  void wait() override {}
+  std::shared_ptr<void> allocate_pinned(std::size_t bytes) override {
+    const std::shared_ptr<void> memory = allocate(bytes);
+    const std::scoped_lock lock(gpu_.mutex);
+    std::erase_if(gpu_.pinned, [](const auto& block) { return block.second.second.expired(); });
+    gpu_.pinned[static_cast<const std::byte*>(memory.get())] = {bytes, memory};
+    return memory;
+  }
+  bool is_pinned(const void* host) const override {
+    const std::scoped_lock lock(gpu_.mutex);
+    const auto block = gpu_.pinned.lower_bound(static_cast<const std::byte*>(host));
+    return block != gpu_.pinned.end() && !block->second.second.expired() && host < block->first + block->second.first;
+  }
+  void upload(void* device, const void* host, std::size_t bytes) override {
+    gpu_.pageable_copies += is_pinned(host) ? 0 : 1;
+    copy(device, host, bytes);
+  }
+  void download(void* host, const void* device, std::size_t bytes) override {
+    gpu_.pageable_copies += is_pinned(host) ? 0 : 1;
+    copy(host, device, bytes);
+  }
+  void copy(void* to, const void* from, std::size_t bytes) override {
+    submit([=] { std::memcpy(to, from, bytes); });
+  }
+  void wait() override {
+    ++gpu_.waits;
+    for (const auto& work : std::exchange(pending_, {})) work();
+  }
+
+  void submit(const std::function<void()>& work) { gpu_.lazy ? pending_.push_back(work) : work(); }
 
  private:
   FakeGpu& gpu_;
+  std::vector<std::function<void()>> pending_;
 };
 
 class FakeRunner final : public Runner {
@@ -38,6 +64,13 @@ class FakeRunner final : public Runner {
       : graph_(graph), precision_(precision), error_in_relu_(error_in_relu) {}
 
   void enqueue(Queue& queue, const Bindings& bindings) override {
+    dynamic_cast<FakeQueue&>(queue).submit([this, bindings] { run(bindings); });
+  }
+  std::optional<Fault> take_fault() override { return std::exchange(fault_, std::nullopt); }
+  std::vector<double> profile(Queue& /*queue*/, const Bindings& /*bindings*/) override { return {}; }
+
+ private:
+  void run(const Bindings& bindings) {
     std::vector<Tensor> values(graph_.value_count());
     for (std::size_t i = 0; i < bindings.inputs.size(); ++i) {
       const ValueId value = graph_.inputs()[i].value;
@@ -48,13 +81,10 @@ class FakeRunner final : public Runner {
     }
     for (std::size_t i = 0; i < bindings.outputs.size(); ++i) {
       const Tensor& output = values[graph_.outputs()[i].value];
-      queue.copy(bindings.outputs[i], output.data(), output.bytes().size());
+      std::ranges::copy(output.bytes(), static_cast<std::byte*>(bindings.outputs[i]));
     }
   }
-  std::optional<Fault> take_fault() override { return std::exchange(fault_, std::nullopt); }
-  std::vector<double> profile(Queue& /*queue*/, const Bindings& /*bindings*/) override { return {}; }
 
- private:
   Tensor run(const Node& node, const std::vector<Tensor>& values) {
     std::vector<Tensor> operands;
     operands.reserve(node.inputs.size());

@@ -6,6 +6,8 @@
 
 #include <atomic>
 #include <functional>
+#include <map>
+#include <mutex>
 #include <string>
 #include <vector>
 
@@ -56,6 +58,11 @@ struct FakeGpu {
   std::atomic<int> allocations = 0;
   std::vector<Precision> prepared;
   std::vector<std::shared_ptr<const Program>> saved;
+  std::atomic<int> pageable_copies = 0;  // Uploads and downloads whose host memory is not pinned.
+  std::atomic<int> waits = 0;
+  bool lazy = false;  // Queues do nothing until they are waited for, which is as late as a GPU may.
+  std::mutex mutex;
+  std::map<const std::byte*, std::pair<std::size_t, std::weak_ptr<void>>, std::greater<>> pinned;
   float error_in_relu = 0;  // Added to the result of each relu.
 };
 

@@ -8,6 +8,7 @@ namespace {
 
 // More would push what the running step needs out of L2.
 constexpr std::size_t kMaxPrefetchBytes = 16 << 20;
+constexpr std::size_t kUsualWords = 96;
 
 struct StepHeader {
   CUdeviceptr fault;
@@ -56,6 +57,7 @@ std::vector<std::uint64_t> encode_arguments(const LoadedStep& step, std::span<co
            address.offset;
   };
   std::vector<std::uint64_t> words;
+  words.reserve(kUsualWords);
   for (const TensorMapSpec& map : step.launch.maps) append(words, encode(map, resolve(map.address)));
   StepHeader header{.fault = fault};
   if (later != nullptr) {

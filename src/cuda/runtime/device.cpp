@@ -129,6 +129,15 @@ Stream::Stream(const Gpu& device) : device_(device) {
   owned_ = device.own(handle_, driver().cuStreamDestroy);
 }
 
+bool Stream::is_pinned(const void* host) const {
+  const Gpu::Scope scope(device_);
+  CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
+  unsigned type = 0;  // Stays so for memory that the driver does not know.
+  void* answer = &type;
+  KILN_CUDA(cuPointerGetAttributes, 1, &attribute, &answer, address_of(host));
+  return type == CU_MEMORYTYPE_HOST;
+}
+
 void Stream::upload(void* device, const void* host, std::size_t bytes) {
   const Gpu::Scope scope(device_);
   if (bytes > 0) KILN_CUDA(cuMemcpyHtoDAsync, address_of(device), host, bytes, handle_);

@@ -75,6 +75,8 @@ class Stream : public Queue {
   CUstream handle() const { return handle_; }
 
   Memory allocate(std::size_t bytes) override { return device_.allocate(bytes); }
+  Memory allocate_pinned(std::size_t bytes) override { return device_.allocate_on_host(bytes); }
+  bool is_pinned(const void* host) const override;
   void upload(void* device, const void* host, std::size_t bytes) override;
   void download(void* host, const void* device, std::size_t bytes) override;
   void copy(void* to, const void* from, std::size_t bytes) override;

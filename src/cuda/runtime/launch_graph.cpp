@@ -1,7 +1,6 @@
 #include "cuda/runtime/launch_graph.h"
 
 #include <algorithm>
-#include <set>
 
 #include "cuda/runtime/arguments.h"
 
@@ -70,13 +69,15 @@ LaunchGraph::LaunchGraph(const Gpu& device, bool overlap, std::vector<const Load
 
 void LaunchGraph::rebind(const std::vector<CUdeviceptr>& buffers) {
   if (buffers == buffers_) return;
-  std::set<std::size_t> stale;
+  stale_.clear();
   for (std::size_t buffer = 0; buffer < buffers.size(); ++buffer) {
-    if (buffers[buffer] != buffers_[buffer]) stale.insert(users_[buffer].begin(), users_[buffer].end());
+    if (buffers[buffer] != buffers_[buffer]) stale_.insert(stale_.end(), users_[buffer].begin(), users_[buffer].end());
   }
+  std::ranges::sort(stale_);
+  stale_.erase(std::ranges::unique(stale_).begin(), stale_.end());
   buffers_ = buffers;
   const Gpu::Scope scope(device_);
-  for (const std::size_t index : stale) {
+  for (const std::size_t index : stale_) {
     with_parameters(index, [&](const CUDA_KERNEL_NODE_PARAMS& parameters) {
       KILN_CUDA(cuGraphExecKernelNodeSetParams, executable_.get(), nodes_[index], &parameters);
     });

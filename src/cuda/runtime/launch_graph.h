@@ -31,6 +31,7 @@ class LaunchGraph {
   CUdeviceptr faults_;
   std::vector<const Weights*> prefetches_;       // By step.
   std::vector<std::vector<std::size_t>> users_;  // By buffer.
+  std::vector<std::size_t> stale_;               // Of rebind(), which reuses its storage.
   std::vector<CUgraphNode> nodes_;
   std::shared_ptr<CUgraph_st> graph_;
   std::shared_ptr<CUgraphExec_st> executable_;

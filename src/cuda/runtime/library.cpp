@@ -1,6 +1,8 @@
 #include "cuda/runtime/library.h"
 
 #include <algorithm>
+#include <atomic>
+#include <future>
 #include <mutex>
 #include <set>
 
@@ -11,6 +13,8 @@ namespace kiln::cuda {
 namespace {
 
 constexpr std::size_t kLeastKernelsForWorkers = 3;
+
+constexpr int kMostReaders = 4;  // Of saved weights: enough to keep the driver's copy busy.
 
 std::string kernel_section(const std::string& key) { return "kernel/" + key; }
 std::string weights_section(const std::string& key) { return "weights/" + key; }
@@ -105,6 +109,7 @@ std::vector<std::shared_ptr<const Weights>> Library::load_weights(std::span<cons
   struct Job {
     WeightSource source;
     std::size_t offset;
+    bool is_saved;
   };
   std::vector<Job> jobs;
   std::vector<std::shared_ptr<const Weights>> held;
@@ -117,7 +122,7 @@ std::vector<std::shared_ptr<const Weights>> Library::load_weights(std::span<cons
       const std::optional<std::size_t> saved = saved_size(weights_section(key));
       if (!saved && kernel.weights.empty()) throw Error("the engine lacks weights that its plan names; build it again");
       const auto read = [this, key](std::span<std::byte> into) { saved_->read(weights_section(key), into); };
-      jobs.push_back({saved ? WeightSource{key, *saved, read} : kernel.weights[i], total});
+      jobs.push_back({saved ? WeightSource{key, *saved, read} : kernel.weights[i], total, saved.has_value()});
       total += round_up(static_cast<std::int64_t>(jobs.back().source.bytes), kArenaAlignment);
     }
   }
@@ -134,11 +139,20 @@ std::vector<std::shared_ptr<const Weights>> Library::load_weights(std::span<cons
   const auto start_of = [&](const Job& job) { return static_cast<std::byte*>(block.get()) + job.offset; };
   std::ranges::sort(jobs, std::greater{}, [](const Job& job) { return job.source.bytes; });
   Stream stream(device_);
-  parallel_for(jobs.size(), 0, [&](std::size_t i) {
-    // A copy from pageable memory has read it by the time that the call returns.
-    std::vector<std::byte> staging(jobs[i].source.bytes);
-    jobs[i].source.pack(staging);
-    stream.upload(start_of(jobs[i]), staging.data(), staging.size());
+  // Faulting fresh pages in costs more than reading them, so each thread keeps the buffer of its first, largest job.
+  const int threads =
+      std::ranges::all_of(jobs, &Job::is_saved) ? std::min(kMostReaders, available_cores()) : available_cores();
+  std::atomic<std::size_t> next = 0;
+  parallel_for(std::min<std::size_t>(threads, jobs.size()), threads, [&](std::size_t) {
+    std::unique_ptr<std::byte[]> buffer;
+    for (std::size_t i = next++; i < jobs.size(); i = next++) {
+      if (!buffer) buffer = std::make_unique_for_overwrite<std::byte[]>(jobs[i].source.bytes);
+      const std::span staging(buffer.get(), jobs[i].source.bytes);
+      if (!jobs[i].is_saved) std::ranges::fill(staging, std::byte{});
+      jobs[i].source.pack(staging);
+      // A copy from pageable memory has read it by the time that the call returns.
+      stream.upload(start_of(jobs[i]), staging.data(), staging.size());
+    }
   });
   stream.wait();
   for (const Job& job : jobs) {
@@ -149,8 +163,10 @@ std::vector<std::shared_ptr<const Weights>> Library::load_weights(std::span<cons
 }
 
 std::vector<LoadedStep> Library::load(std::span<const Kernel> kernels, const ProgressCallback& progress) {
+  // The two change no member in common.
+  auto weights = std::async(std::launch::async, [&] { return load_weights(kernels); });
   const auto modules = load_modules(kernels, progress);
-  const auto held = load_weights(kernels);
+  const auto held = weights.get();
   std::vector<LoadedStep> steps;
   for (const Kernel& kernel : kernels) {
     LoadedStep& step = steps.emplace_back(kernel.launch, modules[steps.size()]);
