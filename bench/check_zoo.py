@@ -10,6 +10,7 @@ must run there. Exits 0 if every answer is right.
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -29,11 +30,17 @@ MODES = {"fp16": (["--fp16"], 1.5e-2), "tf32": ([], 1.5e-2), "fp32": (["--no-tf3
 class Kiln:
     """The program under test, working in one scratch folder."""
 
-    def __init__(self, program: str, work: Path) -> None:
-        self.program, self.work = program, work
+    def __init__(self, program: str, work: Path, environment: dict[str, str] | None = None) -> None:
+        self.program, self.work, self.environment = program, work, environment
+
+    def without_compiler(self) -> "Kiln":
+        """As on a machine that has only the driver."""
+        absent = {"KILN_NVRTC": "/nonexistent", "KILN_CACHE_DIR": str(self.work / "empty-cache")}
+        return Kiln(self.program, self.work, {**os.environ, **absent})
 
     def call(self, *arguments: str | Path) -> str:
-        done = subprocess.run([self.program, *map(str, arguments)], capture_output=True, text=True, check=False)
+        command = [self.program, *map(str, arguments)]
+        done = subprocess.run(command, capture_output=True, text=True, check=False, env=self.environment)
         if done.returncode:
             raise RuntimeError(f"kiln {arguments[0]}: exit {done.returncode}: {' '.join(done.stderr.split())[:400]}")
         return done.stdout
@@ -41,11 +48,11 @@ class Kiln:
     def inspect(self, file: Path) -> Any:
         return json.loads(self.call("inspect", file, "--json"))
 
-    def run(self, file: Path, image: np.ndarray, outputs: list[str], device: str) -> Tensors:
+    def run(self, file: Path, image: np.ndarray, outputs: list[str], device: str, *options: str) -> Tensors:
         np.save(self.work / "x.npy", image)
         files = {name: self.work / f"y{i}.npy" for i, name in enumerate(outputs)}
         named = [f"--output={name}={path}" for name, path in files.items()]
-        self.call("run", file, "--device", device, "--input", self.work / "x.npy", *named)
+        self.call("run", file, "--device", device, "--input", self.work / "x.npy", *named, *options)
         return {name: np.load(path) for name, path in files.items()}
 
 

@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <stop_token>
 #include <vector>
 
 #include "kiln/engine.h"
@@ -39,6 +40,9 @@ class Context {
   void enqueue(std::span<const DeviceTensor> inputs, std::span<const DeviceTensor> outputs);
   // Waits for all that was enqueued. Throws Error, naming the layer, if any of it overflowed FP16.
   void wait();
+
+  // Once any thread has requested a stop, a call throws Error at the next trip of a loop in the model.
+  void cancel_on(std::stop_token token);
 
  private:
   std::unique_ptr<Session> session_;

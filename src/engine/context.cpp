@@ -31,4 +31,6 @@ void Context::enqueue(std::span<const DeviceTensor> inputs, std::span<const Devi
 
 void Context::wait() { session_->wait(); }
 
+void Context::cancel_on(std::stop_token token) { session_->cancel_on(std::move(token)); }
+
 }  // namespace kiln

@@ -24,7 +24,8 @@ const Graph& Plans::graph() {
   return *graph_;
 }
 
-Route Plans::build(const InputShapes& shapes, const CompileOptions& options) {
+Route Plans::build(const InputShapes& shapes, CompileOptions options) {
+  options.memory_limit = budget_.limit();
   Route route = plan_within_limit(shapes, 0, options);
   if (std::ranges::count(built_, route.plan) == 0) adopt(*route.plan);
   return route;

@@ -33,7 +33,7 @@ class Plans {
         std::size_t memory_limit);
 
   // Builds a plan for these shapes, or for as much of their batch as the memory limit allows.
-  Route build(const InputShapes& shapes, const CompileOptions& options);
+  Route build(const InputShapes& shapes, CompileOptions options);
   void adopt(Plan plan);
   const std::vector<std::shared_ptr<const Plan>>& built() const { return built_; }
 

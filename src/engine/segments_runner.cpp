@@ -160,6 +160,9 @@ std::vector<Held> SegmentedRunner::run_loop(const Node& node, const Flow& body, 
   operands.clear();
   std::vector<std::vector<Held>> rows(body.graph.outputs().size() - first_row);
   for (std::int64_t trip = 0; trip < limit && on_host(state[0]).elements<bool>().front(); ++trip) {
+    if (stop_ != nullptr && stop_->stop_requested()) {
+      throw Error(fmt::format("{}: the call was cancelled after {} trips of this loop", describe(node.origin), trip));
+    }
     state[0] = held_by_host(tensor_of(Ints{trip}).reshaped({}));
     std::vector<Held> outputs = run(body, state);
     std::move(outputs.begin(), outputs.begin() + first_row, state.begin());

@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <stop_token>
 #include <vector>
 
 #include "engine/budget.h"
@@ -27,6 +28,7 @@ class SegmentedRunner final : public Runner {
 
   // Memory whose size depends on data is reserved as it is needed, and a run that passes the limit throws Error.
   void count_against(MemoryBudget& budget) { budget_ = &budget; }
+  void cancel_on(const std::stop_token* token) { stop_ = token; }
 
   // Blocks wherever the host has to read from the device. An output whose shape depends on data is not written.
   void enqueue(Queue& queue, const Bindings& bindings) override { start(queue, bindings, nullptr); }
@@ -64,6 +66,7 @@ class SegmentedRunner final : public Runner {
 
   std::shared_ptr<const SegmentedProgram> program_;
   MemoryBudget* budget_ = nullptr;
+  const std::stop_token* stop_ = nullptr;
   Queue* queue_ = nullptr;                  // Of the run in progress.
   std::vector<double>* seconds_ = nullptr;  // Likewise, if it is profiled.
   std::vector<std::list<Part>> parts_;      // By Stage::index, the most recently used first.

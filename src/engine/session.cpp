@@ -113,7 +113,10 @@ Session::Workspace& Session::add_workspace(const InputShapes& shapes, Precision 
     workspaces_.pop_back();
   }
   added.runner = plan->program->create_runner();
-  if (auto* runner = dynamic_cast<segments::SegmentedRunner*>(added.runner.get())) runner->count_against(budget);
+  if (auto* runner = dynamic_cast<segments::SegmentedRunner*>(added.runner.get())) {
+    runner->count_against(budget);
+    runner->cancel_on(&stop_);
+  }
   return workspaces_.emplace_front(std::move(added));
 }
 

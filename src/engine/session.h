@@ -49,6 +49,7 @@ class Session {
   void finish(std::vector<Tensor>& outputs);
   void enqueue(std::span<const DeviceTensor> inputs, std::span<const DeviceTensor> outputs);
   void wait();
+  void cancel_on(std::stop_token token) { stop_ = std::move(token); }
   std::vector<double> profile(std::span<const Tensor> inputs);
 
  private:
@@ -72,6 +73,7 @@ class Session {
   std::vector<PinnedBuffer> pinned_inputs_;
   std::vector<PinnedBuffer> pinned_outputs_;
   std::list<Workspace> workspaces_;  // The most recently used comes first.
+  std::stop_token stop_;
   bool in_flight_ = false;
   std::optional<Fault> fault_;  // Of enqueued runs, until wait() reports it.
   // The current call's. They are members so that a warm call reuses their storage.

@@ -10,6 +10,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <span>
@@ -91,6 +92,8 @@ struct CompileOptions {
   Mode mode = Mode::kTuned;
   Precision precision = Precision::kFp32;
   int effort = 2;  // 0 times nothing; 1 to 3 time more and more candidates.
+  // Bytes for the weights and all that tuning allocates. What would not fit is not timed.
+  std::size_t memory_limit = SIZE_MAX;
   // Gives each tensor an allocation of its own, so that a sanitizer sees every overrun.
   bool separate_tensors = false;
   ProgressCallback progress;

@@ -1,87 +1,24 @@
 // Shapes and control flow that depend on data.
 #include "engine/segments.h"
 
+#include <thread>
+
 #include "reference/evaluate.h"
 #include "rewrite/rewrite.h"
-#include "tests/engine/fixtures.h"
+#include "tests/engine/segment_models.h"
 #include "tests/support/compare.h"
 
 namespace kiln::test {
 namespace {
 
 using testing::HasSubstr;
-using Kind = op::Reduce::Kind;
-
-const Shape kShape = {6, 4};
-
-Value total(Value x) { return reduce(Kind::kSum, reshape(x, {-1}), {0}, false); }
-Value number(Value beside, double value, DType dtype = DType::kInt64) {
-  return scalar_constant(*beside.graph, dtype, value);
-}
-
-const TensorType kCounter = {DType::kInt64, {}};
-const TensorType kMatrix = {DType::kFloat32, {kUnknown, 4}};
-
-// The rows whose first element is positive.
-Value chosen_rows(Value x) {
-  return apply(op::GatherNd{}, {x, apply(op::NonZero{}, {reshape(slice(x, 1, 0, 1), {-1}) > 0})});
-}
-
-Value dense_on_chosen_rows(Sketch& s, Value x) { return s.dense(chosen_rows(s.dense(x, 4)), 3); }
-
-Value branch_on_sign(Sketch& /*s*/, Value x) {
-  const op::If choice = {subgraph({kMatrix}, [](auto in) { return std::vector{in[0] * 2}; }),
-                         subgraph({kMatrix}, [](auto in) { return std::vector{chosen_rows(in[0])}; })};
-  return apply(choice, {total(x) > 0, x});
-}
-
-// Squares x until it is small, and stacks each step's sum, scaled by its number.
-Value loop_until_small(Sketch& s, Value x) {
-  const Subgraph body = subgraph({kCounter, kMatrix, {DType::kFloat32, {4}}}, [](auto in) {
-    const Value next = in[1] * in[1] * in[2];
-    return std::vector{total(next) > 1e-3, next, total(next) * cast(in[0], DType::kFloat32)};
-  });
-  const auto results = apply_all(op::Loop{body, 1}, {number(x, 50), total(x) > -1, x, s.weights({4}, 0.5, 1)});
-  return concat({reshape(results[0], {-1}), results[1]}, 0);
-}
-
-Value growing_loop(Sketch& /*s*/, Value x) {
-  const Subgraph body = subgraph({kCounter, kMatrix}, [](auto in) {
-    return std::vector{number(in[0], 1, DType::kBool), concat({in[1], chosen_rows(-in[1])}, 0)};
-  });
-  return apply(op::Loop{body, 1}, {cast(total(x * x) / 3, DType::kInt64), number(x, 1, DType::kBool), x});
-}
-
-Value top_by_count(Sketch& /*s*/, Value x) {
-  return apply(op::TopK{}, {reshape(x, {-1}), total(cast(x > 0.5, DType::kInt64))});
-}
-
-Value positions(Sketch& /*s*/, Value x) { return apply(op::NonZero{}, {reshape(x, {2, 3, 4}) > 0.9}); }
-
-// The result's shape is static, although no back end could compile its operand.
-Value reshape_by_data(Sketch& /*s*/, Value x) {
-  const Value rows = cast(apply(Fn::kMax, {total(x) * 0, 2}), DType::kInt64);
-  return softmax(reshape(x, concat({unsqueeze(rows, {0}), ints(*x.graph, {-1})}, 0)), 1);
-}
 
 Engine on_fake(FakeGpu& gpu, const Model& model, const RuntimeOptions& options = kOnCpu) {
   return build_with(gpu.opener(), model, {}, options);
 }
 
-void expect_right_on_many_inputs(const Engine& engine, const Model& model) {
-  Context context(engine);
-  Random random(7);
-  std::vector<Tensor> outputs;
-  for (int call = 0; call < 24; ++call) {
-    const std::vector<Tensor> inputs = {random.tensor({DType::kFloat32, kShape}, -1, call % 8 == 0 ? -0.5 : 1)};
-    context.run(inputs, outputs);
-    EXPECT_TRUE(is_close(outputs, evaluate(model.graph(), inputs), 1e-4)) << "call " << call;
-  }
-}
-
 TEST(Segments, GiveTheReferenceAnswers) {
-  for (const auto draw : {dense_on_chosen_rows, branch_on_sign, loop_until_small, growing_loop, top_by_count, positions,
-                          reshape_by_data}) {
+  for (const auto draw : kSegmentedModels) {
     const Model model = model_of(kShape, draw);
     SCOPED_TRACE(to_string(model.graph()));
     FakeGpu gpu;
@@ -155,6 +92,27 @@ TEST(Segments, AFaultEndsALoop) {
   });
   Context context(Engine::build(model, {}, kOnCpu));
   EXPECT_THAT(refusal_of([&] { EXPECT_TRUE(answers_rightly(context, model, kShape)); }), HasSubstr("out of range"));
+}
+
+TEST(Segments, AnEndlessLoopCanBeCancelled) {
+  // Doubles x until its sum is positive, which from negative numbers is never.
+  const Model model = model_of(kShape, [](Sketch& /*s*/, Value x) {
+    const Subgraph body =
+        subgraph({kCounter, kMatrix}, [](auto in) { return std::vector{total(in[1]) < 0, in[1] * 2}; });
+    return apply(op::Loop{body, 1}, {number(x, 1e18), number(x, 1, DType::kBool), x});
+  });
+  Context context(Engine::build(model, {}, kOnCpu));
+  std::jthread caller([&](const std::stop_token& token) {
+    context.cancel_on(token);
+    EXPECT_THAT(refusal_of([&] { context.run({{"x", filled({DType::kFloat32, kShape}, -1)}}); }),
+                HasSubstr("cancelled"));
+  });
+  std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  caller.request_stop();
+  caller.join();
+  context.cancel_on({});
+  EXPECT_TRUE(is_close(context.run({{"x", filled({DType::kFloat32, kShape}, 1)}}).at("y"),
+                       filled({DType::kFloat32, kShape}, 2)));
 }
 
 TEST(Segments, KeepToTheMemoryLimit) {

@@ -5,8 +5,7 @@
 #include <thread>
 
 #include "reference/evaluate.h"
-#include "tests/engine/fixtures.h"
-#include "tests/gpu/fixture.h"
+#include "tests/gpu/engines.h"
 #include "tests/support/cases.h"
 #include "tests/support/compare.h"
 
@@ -15,18 +14,6 @@ namespace {
 
 using GpuEngine = cuda::GpuTest;
 using testing::HasSubstr;
-
-RuntimeOptions on_gpu(std::string* notes = nullptr) {
-  return {.device = {Device::Kind::kCuda}, .note = [notes](std::string_view note) {
-            if (notes != nullptr) *notes += note;
-          }};
-}
-
-std::vector<Tensor> run(Context& context, const std::vector<Tensor>& inputs) {
-  std::vector<Tensor> outputs;
-  context.run(inputs, outputs);
-  return outputs;
-}
 
 bool are_identical(const std::vector<Tensor>& a, const std::vector<Tensor>& b) {
   return std::ranges::equal(a, b,

@@ -13,6 +13,7 @@
 #include "cuda/generate/costs.h"
 #include "cuda/runtime/disk_cache.h"
 #include "cuda/tune/bench.h"
+#include "cuda/tune/scratch.h"
 #include "support/hash.h"
 #include "support/parallel.h"
 
@@ -84,6 +85,7 @@ class Tuner {
       : context_(context),
         library_(library),
         progress_(options.progress),
+        scratch_(options.memory_limit),
         effort_(kEfforts.at(std::clamp(options.effort, 1, 3) - 1)),
         base_(base_plan(context, graph)),
         chains_(offer_chains(base_, kMaxChainLength)) {
@@ -142,9 +144,12 @@ class Tuner {
     return gains;
   }
 
-  void list_tactics(Contest& contest) const {
+  void list_tactics(Contest& contest) {
     contest.tactics = tactics_for(task(*contest.step));
-    if (!contest.tactics.empty()) contest.kernel = contest.tactics.front().generate().launch.kernel;
+    if (contest.tactics.empty()) return;
+    const Kernel first = contest.tactics.front().generate();
+    contest.kernel = first.launch.kernel;
+    if (contest.members.empty()) scratch_.count_weights(first);
   }
 
   // The more time a layer and its twins take, the more variants it gets to try.
@@ -207,8 +212,9 @@ class Tuner {
       const Stage& stage = contest.step->stages.front();
       const bool is_settled = contest.members.empty() && contest.timed == 1 &&
                               (!stage.main || base_.graph->node(*stage.main).is<op::TopK, op::NonMaxSuppression>());
+      const bool is_guessed = is_settled || !scratch_.fits(base_, *contest.step, contest.members);
       const std::optional<Ranking> known =
-          is_settled ? Ranking{{0, contest.tactics[0].cost}} : cached_ranking(contest.key);
+          is_guessed ? Ranking{{0, contest.tactics[0].cost}} : cached_ranking(contest.key);
       rankings_[contest.key] = known.value_or(Ranking{});
       if (!known) open.push_back(&contest);
     }
@@ -279,7 +285,9 @@ class Tuner {
     }
     for (const std::vector<int>& waits : data_dependencies(plan)) key += to_string(Shape(waits.begin(), waits.end()));
     picks.push_back({static_cast<std::size_t>(Concurrency::kInSequence)});
-    if (finals.size() < 2) return picks;
+    if (finals.size() < 2 || !scratch_.fits(plan, Concurrency::kInSequence)) return picks;
+    const bool may_branch = scratch_.fits(plan, Concurrency::kBranches);
+    if (!may_branch) key += "in sequence";
     if (std::optional<Ranking> cached = cached_ranking(key)) return *cached;
 
     std::vector<Kernel> kernels;
@@ -297,7 +305,7 @@ class Tuner {
     const auto time_with = [&](Concurrency concurrency) {
       return bench.emplace(sampler(), context_, plan, concurrency).microseconds(steps);
     };
-    const double side_by_side = time_with(Concurrency::kBranches);
+    const double side_by_side = may_branch ? time_with(Concurrency::kBranches) : HUGE_VAL;
     double best = time_with(Concurrency::kInSequence);
     log("whole plan: {:.1f} us in sequence, {:.1f} with branches side by side", best, side_by_side);
     // Branches need more memory, so they have to gain something.
@@ -332,6 +340,7 @@ class Tuner {
   const KernelContext& context_;
   Library& library_;
   const ProgressCallback& progress_;
+  ScratchLimit scratch_;
   const Effort effort_;
   const StepPlan base_;
   const std::vector<Merge> chains_;
