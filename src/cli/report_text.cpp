@@ -7,6 +7,7 @@
 #include "cli/options.h"
 #include "cli/report.h"
 #include "cli/terminal.h"
+#include "cuda/backend.h"
 #include "graph/elements.h"
 #include "support/text.h"
 
@@ -40,6 +41,9 @@ std::string describe(const PortInfo& port) {
 std::string describe_target(const EngineInfo& engine) {
   if (engine.device.kind == "cpu" && engine.precision == Precision::kFp16) {
     return fmt::format("fp32 on {} (fp16 on a GPU)", engine.device.name);
+  }
+  if (engine.precision == Precision::kFp16 && cuda::lacks_fp16(engine.device)) {
+    return fmt::format("fp32 on {} (fp16 on a newer GPU)", engine.device.name);
   }
   return fmt::format("{} on {}", name_of(engine.precision), engine.device.name);
 }

@@ -70,7 +70,8 @@ void keep_within_limit(std::size_t added_bytes) {
   const std::uintmax_t limit = limit_in_bytes();
   const std::uintmax_t headroom = limit / 16;
   std::unique_lock lock(mutex);
-  if (since_trim && (*since_trim += added_bytes) <= headroom) return;
+  if (since_trim) *since_trim += added_bytes;
+  if (since_trim && *since_trim <= headroom) return;
   since_trim = 0;
   lock.unlock();
   trim(limit - headroom);
