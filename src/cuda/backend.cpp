@@ -74,7 +74,7 @@ bool gpu_present() {
   return has_device_file && !driver_sees_no_device();
 }
 
-DeviceInfo device_info(int ordinal) { return describe_device(ordinal).info; }
+DeviceInfo device_info(int ordinal) { return Gpu::get(ordinal).info(); }
 
 std::shared_ptr<Backend> make_backend(int ordinal, std::shared_ptr<const SectionReader> saved) {
   const Gpu& device = Gpu::get(ordinal);

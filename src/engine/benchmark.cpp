@@ -52,9 +52,10 @@ Timing timing_of(std::vector<double> samples, std::size_t calls) {
 std::vector<double> repeat(double seconds, const std::function<void()>& work,
                            const std::function<void()>& between = {}) {
   std::vector<double> samples;
-  for (double spent = 0; spent < seconds || samples.size() < kFewestSamples; spent += samples.back()) {
+  double spent = 0;
+  while (spent < seconds || samples.size() < kFewestSamples) {
     if (between) between();
-    samples.push_back(seconds_of(work));
+    spent += samples.emplace_back(seconds_of(work));
   }
   return samples;
 }
