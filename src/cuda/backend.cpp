@@ -76,9 +76,9 @@ bool gpu_present() {
 
 DeviceInfo device_info(int ordinal) { return Gpu::get(ordinal).info(); }
 
-std::shared_ptr<Backend> make_backend(int ordinal, std::shared_ptr<const SectionReader> saved) {
+std::shared_ptr<Backend> make_backend(int ordinal, const std::shared_ptr<const SectionReader>& saved) {
   const Gpu& device = Gpu::get(ordinal);
-  return std::make_shared<CudaBackend>(device, device.target(), std::move(saved));
+  return std::make_shared<CudaBackend>(device, device.target(), saved);
 }
 
 std::shared_ptr<Backend> make_backend_for(const std::string& architecture) {

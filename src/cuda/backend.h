@@ -13,7 +13,7 @@ bool gpu_present();
 // These two throw Error, saying why, if that GPU cannot be used.
 DeviceInfo device_info(int ordinal);
 // `saved` may be null. Otherwise it was written on a device with the same target.
-std::shared_ptr<Backend> make_backend(int ordinal, std::shared_ptr<const SectionReader> saved);
+std::shared_ptr<Backend> make_backend(int ordinal, const std::shared_ptr<const SectionReader>& saved);
 
 // Compiles and saves for an architecture such as "sm_86", with no GPU or driver. Its programs cannot run.
 std::shared_ptr<Backend> make_backend_for(const std::string& architecture);

@@ -88,7 +88,7 @@ std::shared_ptr<Backend> open_backend(const RuntimeOptions& options, std::shared
     if (std::string_view(error.what()).find("--device cpu") != std::string_view::npos) throw;
     throw Error(fmt::format("{}\n  hint: --device cpu runs without the GPU", error.what()));
   }
-  return cuda::make_backend(ordinal, std::move(saved));
+  return cuda::make_backend(ordinal, saved);
 }
 
 std::size_t bytes_allowed(const MemoryLimit& limit, const DeviceInfo& device) {
