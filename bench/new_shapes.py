@@ -68,7 +68,7 @@ def measure(name: str, work: Path, args: argparse.Namespace) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("kiln")
-    parser.add_argument("models", nargs="*", default=["unet", "yolov4"])
+    parser.add_argument("models", nargs="*", default=["mobilenetv2", "yolov4"])
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cuda")
     parser.add_argument("--shape", default="2x320x512x3")
     args = parser.parse_args()

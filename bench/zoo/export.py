@@ -44,11 +44,11 @@ def export(name: str, out: Path) -> None:
 
     given = (image * 256).astype(np.uint8) if takes_bytes else image
     np.savez(out / f"{name}.npz", given, *tf.nest.flatten(predict(given)))
+    function = tf.function(predict).get_concrete_function(tf.TensorSpec(model.input_shape, given.dtype, "image"))
     if name == "yolov4":
-        model.save(out / name, save_traces=False)
+        model.save(out / name, signatures=function, save_traces=False)
         weights_file = "variables/variables.data-00000-of-00001"
     else:
-        function = tf.function(predict).get_concrete_function(tf.TensorSpec(model.input_shape, given.dtype, "image"))
         weights_file = "frozen.pb"
         (out / name).mkdir(exist_ok=True)
         graph = convert_variables_to_constants_v2(function).graph.as_graph_def()

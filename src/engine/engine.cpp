@@ -72,8 +72,8 @@ CompileOptions compile_options(const EngineInfo& info, bool tuned, const Progres
           .progress = progress};
 }
 
-// After this, no shape that the profiles allow and no FP16 overflow needs a compiler.
-void prepare_general_kernels(Engine::State& state, const ProgressCallback& progress) {
+// After this, no shape that the profiles allow needs a compiler, nor, with `for_overflow`, does an FP16 overflow.
+void prepare_general_kernels(Engine::State& state, bool for_overflow, const ProgressCallback& progress) {
   std::set<InputShapes> corners;
   for (const Profile& profile : state.info.profiles) {
     for (const Shapes* shapes : {&profile.min, &profile.opt, &profile.max}) {
@@ -84,9 +84,20 @@ void prepare_general_kernels(Engine::State& state, const ProgressCallback& progr
     const Graph graph = state.plans.specialised(shapes);
     CompileOptions options = compile_options(state.info, false, progress);
     segments::prepare_general(*state.plans.backend(), graph, options, has_free_dimensions(state.info.model));
-    if (std::exchange(options.precision, Precision::kFp32) == Precision::kFp16) {
+    if (for_overflow && std::exchange(options.precision, Precision::kFp32) == Precision::kFp16) {
       segments::prepare_general(*state.plans.backend(), graph, options, true);
     }
+  }
+}
+
+// Reading the graph and the general kernels takes far longer than planning, so a range of shapes pays for it up front.
+void get_ready_for_new_shapes(Engine::State& state, const ProgressCallback& progress) {
+  if (std::ranges::all_of(state.info.profiles, [](const Profile& profile) { return profile.min == profile.max; }))
+    return;
+  try {
+    prepare_general_kernels(state, /*for_overflow=*/false, progress);
+  } catch (const Error& error) {
+    state.note(fmt::format("shapes that the engine has no plan for may fail: {}", error.what()));
   }
 }
 
@@ -158,7 +169,7 @@ Engine build_with(const BackendOpener& open, const Model& model, const BuildOpti
     report(runtime, "planning", state->plans.built().size(), state->info.profiles.size());
     build_plan(*state, in_order(inputs, profile.opt), compile_options(info, true, runtime.progress));
   }
-  if (build.complete) prepare_general_kernels(*state, runtime.progress);
+  if (build.complete) prepare_general_kernels(*state, /*for_overflow=*/true, runtime.progress);
   // The plan for the largest shapes tells how much memory the profile can need.
   for (const Profile& profile : state->info.profiles) {
     build_plan(*state, in_order(inputs, profile.max), compile_options(info, false, runtime.progress));
@@ -199,6 +210,7 @@ Engine load_with(const BackendOpener& open, const std::string& path, const Runti
       build_plan(*state, shapes_of(plan.inputs), compile_options(stored, plan.tuned, runtime.progress));
     }
   }
+  get_ready_for_new_shapes(*state, runtime.progress);
   list_plans(*state);
   return Engine(std::move(state));
 }

@@ -106,6 +106,16 @@ TEST_F(EngineFile, ReadsTheWeightsOnlyForANewPlan) {
   EXPECT_THAT(refusal_of([&] { inspect_engine(path); }), HasSubstr("fails its checksum"));
 }
 
+TEST_F(EngineFile, WithARangeOfShapesIsReadyForThemOnLoading) {
+  const BuildOptions range{.profiles = {{.opt = {{"", kShape}}, .max = {{"", {4, 32, 32, 3}}}}}};
+  build_with(gpu.opener(), model, range, kOnCpu).save(path);
+  gpu.prepared.clear();
+  Context context(load_with(gpu.opener(), path, kOnCpu));
+  EXPECT_FALSE(gpu.prepared.empty());
+  overwrite_in_place(path, "gone");
+  EXPECT_TRUE(answers_rightly(context, model, {3, 20, 21, 3}));
+}
+
 TEST_F(EngineFile, IsPlannedAfreshOnAnotherDevice) {
   save_for_gpu();
   std::vector<std::string> notes;
