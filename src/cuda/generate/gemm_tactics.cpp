@@ -119,6 +119,7 @@ class GemmSearch {
   // Less shared memory lets blocks share a multiprocessor, with each other or with the next step's.
   void try_rings(GemmConfig config, const GemmGeometry& geometry) {
     std::set<std::array<std::int64_t, 3>> seen;
+    std::optional<GemmConfig> cheapest;  // General kernels are never timed, and a new shape must be planned quickly.
     for (int sharing = 1; sharing <= 3; ++sharing) {
       const std::int64_t budget =
           target_.shared_bytes_per_multiprocessor / sharing - kReservedSharedBytes - geometry.fixed_bytes;
@@ -128,10 +129,15 @@ class GemmSearch {
         config.row_blocks = ceil_div(geometry.row_tiles, tiles);
         if (size_rings(config, geometry, budget, tiles) &&
             seen.insert({config.image_stages, config.weight_stages, config.row_blocks}).second) {
-          offer(config, geometry);
+          if (!task_.context.general) {
+            offer(config, geometry);
+          } else if (!cheapest || cost_of(config, geometry) < cost_of(*cheapest, geometry)) {
+            cheapest = config;
+          }
         }
       }
     }
+    if (cheapest) offer(*cheapest, geometry);
   }
 
   static bool size_rings(GemmConfig& config, const GemmGeometry& geometry, std::int64_t budget, std::int64_t tiles) {
