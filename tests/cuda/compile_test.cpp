@@ -75,7 +75,7 @@ TEST(Compile, EveryFamilyForEveryGeneration) {
   x = x + sketch.conv(x, {.size = {3}});
   x = sketch.conv(sketch.conv(sketch.conv(x, {.filters = 256}), {.size = {3}, .groups = test::kDepthwise}),
                   {.filters = 32});
-  sketch.output(sketch.conv_transpose(x, {.filters = 16, .size = {3}, .strides = {2}}));
+  sketch.output(sketch.conv(sketch.conv_transpose(x, {.filters = 16, .size = {3}, .strides = {2}}), {.filters = 2}));
   const Graph graph = specialised(sketch.finish());
 
   const ConstantFacts constants;

@@ -117,6 +117,21 @@ TEST_P(Chains, MatchReference) {
 }
 INSTANTIATE_TEST_SUITE_P(Seeds, Chains, testing::Range(0, 32));
 
+// A segmentation head, which a GEMM's epilogue can take.
+using Heads = SeededTest;
+TEST_P(Heads, MatchReference) {
+  test::Sketch sketch(seed());
+  test::Random& random = sketch.random;
+  const Value x = sketch.conv(sketch.input({2, random.between(5, 30), random.between(5, 30), 8}), {.filters = 32});
+  const test::Filter filter{.filters = random.pick({8, 16, 32, 48, 64}), .size = {3}, .strides = {2}};
+  const Value features =
+      clamp(GetParam() % 2 == 0 ? sketch.conv_transpose(x, filter) : sketch.conv(x, filter), -0.5, 1);
+  sketch.output(apply(Fn::kSigmoid, {sketch.conv(features, {.filters = random.between(1, 4)})}));
+  RandomBackend backend(seed());
+  EXPECT_TRUE(is_right(backend, sketch.finish(), kPrecisions.at(std::max(GetParam() % 5 - 2, 0))));
+}
+INSTANTIATE_TEST_SUITE_P(Seeds, Heads, testing::Range(0, 16));
+
 using OlderGpu = SeededTest;
 TEST_P(OlderGpu, MatchesReference) {
   const Target target = GetParam() % 2 == 0 ? Target{75, 40, 65536, 65536} : Target{80, 108, 166912, 167936};

@@ -17,7 +17,7 @@ struct ChainLayer {
   enum class Kind : std::uint8_t { kStem, kDense, kDepthwise, kMaxPool };
   Kind kind{};
   const Stage* stage = nullptr;
-  Window window;
+  Window window;            // A stem's is widened to an even number of taps, with weights of zero.
   bool is_written = false;  // To memory.
   int run = 2;              // Adjacent channels that a thread holds.
   // In the packed weights: a float32 bias for each channel, and a record for every 16 channels.

@@ -10,7 +10,7 @@ namespace {
 
 using Kind = ChainLayer::Kind;
 
-constexpr std::int64_t kMaxTaps = 49;  // Taps are unrolled.
+constexpr std::int64_t kMaxTaps = 64;  // Taps are unrolled.
 constexpr std::int64_t kStepBytes = 512;
 constexpr std::int64_t kDepthwiseStepBytes = 64;
 constexpr std::int64_t kMaxExtent = 1 << 24;
@@ -36,6 +36,10 @@ std::optional<ChainLayer> layer_of(const Task& task, const Stage& stage, bool is
                : is_first && input.back() <= kStemChannels ? Kind::kStem
                                                            : Kind::kDense;
   layer.window = conv->window;
+  if (layer.kind == Kind::kStem) {
+    if (layer.window.dilations[1] != 1) return {};
+    layer.window.size[1] = round_up(layer.window.size[1], 2);
+  }
   return layer;
 }
 
@@ -120,6 +124,7 @@ std::optional<ChainProblem> chain_problem(const Task& task) {
       problem.padded_channels.push_back(layer->kind == Kind::kStem ? 4 : round_up(problem.shapes[0].back(), 16));
     const std::int64_t channels = problem.shapes.emplace_back(graph.shape(stage.results[0])).back();
     layer->run = run_of(*layer, channels, is_last);
+    if (channels % (is_last && layer->kind != Kind::kMaxPool ? 1 : layer->run) != 0) return {};
     layer->record_bytes = record_bytes(*layer, problem.padded_channels.back());
     const std::int64_t padded = problem.padded_channels.emplace_back(round_up(channels, 16));
     if (layer->record_bytes > 0) {
@@ -153,7 +158,7 @@ std::optional<ChainLayout> chain_layout(const ChainProblem& problem, const Chain
     region.channels = problem.padded_channels[i] / (region.is_sliced ? config.slices : 1);
     region.pitch = region.channels == 4 ? 8 : 2 * region.channels + 16;
     const bool is_last = i + 1 == layout.regions.size();
-    if (!is_last) room[room_of(i)] = std::max(room[room_of(i)], region.pixels() * region.pitch);
+    if (!is_last) room[room_of(i)] = std::max(room[room_of(i)], round_up(region.pixels(), 16) * region.pitch);
     if (i == 0 || problem.layers[i - 1].record_bytes == 0) continue;
     region.record_bytes =
         problem.layers[i - 1].record_bytes / (is_last && layout.shares_last_layer ? config.slices : 1);

@@ -48,6 +48,16 @@ class ChainWriter {
  private:
   static std::string name_of_region(std::size_t index) { return index == 0 ? "Input" : fmt::format("Layer{}", index); }
 
+  // Whether the next layer's windows reach outside the image of this region.
+  bool reads_padding(std::size_t index) const {
+    const Window& window = problem_.layers[index].window;
+    const auto reaches_out = [&](int axis) {
+      const std::int64_t end = (problem_.shapes[index + 1][axis + 1] - 1) * window.strides[axis] + window.span(axis);
+      return window.before[axis] > 0 || end - window.before[axis] > problem_.shapes[index][axis + 1];
+    };
+    return reaches_out(0) || reaches_out(1);
+  }
+
   void open_region(std::size_t index) {
     const ChainRegion& region = layout_.regions[index];
     const Shape& image = problem_.shapes[index];
@@ -69,7 +79,7 @@ class ChainWriter {
                     {"kCoreWidth", config_.tile[1] * region.scale[1]},
                     {"kAddress", region.address},
                     {"kPitch", region.pitch}});
-    out_.line("static constexpr u32 kFill = {};", feeds_maximum ? "0xFC00FC00 /* -infinity */" : "0");
+    out_.line("static constexpr u16 kFill = {};", feeds_maximum ? "0xFC00 /* -infinity */" : "0");
   }
 
   void write_input() {
@@ -100,6 +110,7 @@ class ChainWriter {
                 layer.window.size[axis], layer.window.strides[axis], layer.window.dilations[axis]);
     }
     out_.constants({{"kIsLast", is_last},
+                    {"kIsPadded", !is_last && reads_padding(index)},
                     {"kPartial", is_last && layout_.shares_last_layer},
                     {"kTiles", config_.items[index - 1][0]},
                     {"kColumns", config_.items[index - 1][1]},
@@ -113,8 +124,8 @@ class ChainWriter {
                     {"kRecordBytes", region.record_bytes}});
     const std::vector<ValueId> sides = side_operands(task_.plan, *layer.stage, width);
     write_fetch(out_, *layer.stage, sides, width);
-    open_finish(out_, width);
-    write_finish(out_, task_.step, *layer.stage, sides, cell_position(), width);
+    open_finish(out_);
+    out_.line("return {};", write_finish(out_, task_.step, *layer.stage, sides, cell_position(), width));
     out_.close();
     out_.close(";");
   }

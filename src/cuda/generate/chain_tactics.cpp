@@ -104,7 +104,7 @@ class ChainSearch {
     const ChainRegion& region = layout.regions[index + 1];
     const auto taps = static_cast<double>(layer.taps());
     const double conflicts = layer.window.strides[1] % 2 == 0 ? 2 : 1;
-    const double epilogue = epilogues_[index] + (layer.run == 2 ? 2 : 1) + (layer.is_written ? 0.5 : 0);
+    const double epilogue = epilogues_[index] + (layer.is_written ? 2 : 0.7);
     // For one warp's item: instructions, shared-memory wavefronts, matrix products, and its longest dependent path.
     double items = 0;
     double instructions = 0;
@@ -118,18 +118,18 @@ class ChainSearch {
     } else {
       const double sums = tiles * columns / 2.0;
       const double steps = static_cast<double>(region.record_bytes) / (layer.kind == Kind::kDepthwise ? 64 : 512);
-      const double loads = layer.kind == Kind::kDense ? tiles : 2 * tiles;
-      const double weight_loads = layer.kind == Kind::kDepthwise ? 0.25 : columns / 16.0;
+      const double loads = layer.mixes_channels() ? tiles : sums / 4;
+      const double weight_loads = columns / (layer.kind == Kind::kDepthwise ? 64.0 : 16.0);
       items = static_cast<double>(ceil_div(region.pixels(), std::int64_t{16} * tiles) * (region.channels / columns));
       products = steps * sums / 4;
-      instructions = products + steps * (loads + (layer.kind == Kind::kDepthwise ? 6 : weight_loads)) +
-                     sums * (epilogue + 1) + 40 * tiles + 15;
-      wavefronts = steps * (loads * (layer.kind == Kind::kStem ? 2 : 4 * conflicts) + 4 * weight_loads) + sums / 2 +
+      instructions = products + steps * (loads + (layer.kind == Kind::kDepthwise ? 24 : 1) * weight_loads) +
+                     sums * (epilogue + 0.3) + (layer.is_written ? 50 : 20) * tiles + 40;
+      wavefronts = steps * (loads * 4 * (layer.kind == Kind::kStem ? 1 : conflicts) + 4 * weight_loads) + sums / 2 +
                    columns / 8.0;
       path = 20 * steps;
     }
-    const double shared =
-        items * std::max({instructions / 4, wavefronts, 2 * products}) + 0.25 * items * (instructions / 4 + wavefronts);
+    const double shared = items * std::max({instructions / 4, wavefronts, 2 * products}) +
+                          0.4 * items * (instructions / 4 + wavefronts + products);
     const double rounds = std::ceil(items * 32 / threads);
     return {std::max(rounds * (1.8 * instructions + path + 100), shared + 150), shared};
   }
@@ -154,8 +154,7 @@ class ChainSearch {
       double least =
           layer.kind == Kind::kMaxPool ? time_of(cost_of_layer(index, layout, config.threads, 0, 0)) : HUGE_VAL;
       for (int tiles_each = 1; layer.kind != Kind::kMaxPool && tiles_each <= (is_shared ? 1 : 4); ++tiles_each) {
-        for (int columns = std::max(16, 4 * layer.run); columns <= (layer.mixes_channels() ? 128 : 16);
-             columns += std::max(16, 4 * layer.run)) {
+        for (int columns = std::max(16, 4 * layer.run); columns <= 128; columns += std::max(16, 4 * layer.run)) {
           if (layout.regions[index + 1].channels % columns != 0 || tiles_each * columns / 2 > max_sums) continue;
           const double time = time_of(cost_of_layer(index, layout, config.threads, tiles_each, columns));
           if (time >= least) continue;

@@ -29,7 +29,7 @@ inline double epilogue_instructions(const Graph& graph, const Stage& stage) {
   for (const NodeId id : stage.nodes) {
     const Node& node = graph.node(id);
     const bool is_cheap = node.is(Fn::kRelu) || node.is(Fn::kMin) || node.is(Fn::kMax) || node.is(Fn::kMul);
-    if (id > stage.main.value_or(-1)) count += is_cheap ? 1 : node.is(Fn::kAdd) || node.is(Fn::kLeakyRelu) ? 2 : 14;
+    if (id > stage.main.value_or(-1)) count += is_cheap ? 0.5 : node.is(Fn::kAdd) || node.is(Fn::kLeakyRelu) ? 2 : 14;
   }
   return count;
 }

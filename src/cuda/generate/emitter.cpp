@@ -1,10 +1,26 @@
 #include "cuda/generate/emitter.h"
 
 #include <algorithm>
+#include <bit>
+#include <cmath>
 
 #include "plan/fusion.h"
 
 namespace kiln::cuda {
+namespace {
+
+// The float16 bits of c in min(x, c) or max(x, c), if they hold it exactly.
+std::optional<std::uint16_t> half_bound(const Graph& graph, const Node& node) {
+  if (!node.is(Fn::kMin) && !node.is(Fn::kMax)) return {};
+  const Tensor* bound = graph.constant(node.inputs[1]);
+  if (bound == nullptr || bound->size() != 1 || graph.shape(node.inputs[0]) != graph.shape(node.output())) return {};
+  const float number = bound->elements<float>()[0];
+  const auto half = static_cast<Half>(number);
+  if (!std::isfinite(number) || static_cast<float>(half) != number) return {};
+  return std::bit_cast<std::uint16_t>(half);
+}
+
+}  // namespace
 
 bool is_vectorisable(const View& view, DType stored, int width) {
   if (width == 1) return true;
@@ -120,11 +136,39 @@ Lanes Emitter::read(ValueId id, const Position& at, int width) {
   return {out_.let("auto", "widen({})", load_from(pointer, dense, type.dtype, type.shape, at, width)), width};
 }
 
-void Emitter::store(const Write& write, const Position& at, const Lanes& lanes, int width) {
+// Clamps that end a stage commute with rounding, and cost half as much after it. Their result may also need no watch.
+std::string Emitter::narrowed(ValueId id, const Position& at, int width) {
+  std::string opening;
+  std::string closing;
+  std::string_view convert = "to_half";
+  bool has_floor = false;
+  bool has_ceiling = false;
+  for (; width > 1 && is_inside(id) && convert == "to_half"; id = graph_.producer(id).inputs[0]) {
+    const Node& node = graph_.producer(id);
+    if (node.is(Fn::kRelu)) {
+      convert = "relu_to_half";
+    } else {
+      const std::optional<std::uint16_t> bound = out_.context().general ? std::nullopt : half_bound(graph_, node);
+      if (!bound) break;
+      opening += fmt::format("extreme<{}>(", node.is(Fn::kMax));
+      closing.insert(0, fmt::format(", filled_with<{}>({:#x}))", width, *bound));
+    }
+    (node.is(Fn::kMin) ? has_ceiling : has_floor) = true;
+  }
+  const std::string pack =
+      fmt::format("{}{}(spread<{}>({})){}", opening, convert, width, value(id, at, width).name, closing);
+  return has_floor && has_ceiling ? pack : fmt::format("watch.rounded({})", pack);
+}
+
+std::string Emitter::encode(ValueId id, const View& view, const Position& at, int width) {
+  const bool is_half = out_.plan().stored_type(view) == DType::kFloat16;
+  if (is_half && graph_.type(id).dtype == DType::kFloat32) return out_.let("auto", "{}", narrowed(id, at, width));
+  return out_.let("auto", "{}(spread<{}>({}))", is_half ? "to_half" : "", width, value(id, at, width).name);
+}
+
+void Emitter::store(const Write& write, const Position& at, const std::string& pack, int width) {
   const TensorType& type = graph_.type(write.value);
   const DType stored = out_.plan().stored_type(write.view);
-  std::string pack = fmt::format("spread<{}>({})", width, lanes.name);
-  if (stored == DType::kFloat16) pack = fmt::format("{}({})", type.dtype == stored ? "to_half" : "watch.narrow", pack);
   const std::string to = address(write.view, type.shape, at, width);
   if (is_vectorisable(write.view, stored, width)) {
     out_.line("store({}, {});", to, pack);

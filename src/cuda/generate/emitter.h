@@ -35,7 +35,9 @@ class Emitter {
   Lanes broadcast_value(ValueId id, const Shape& shape, const Position& at, int width);
   // Supplies a value that the caller has computed, such as the main node's result.
   Lanes bind(ValueId id, const Position& at, const Lanes& lanes);
-  void store(const Write& write, const Position& at, const Lanes& lanes, int width);
+  // The value as a Pack of the type that `view` stores, and of the full width.
+  std::string encode(ValueId id, const View& view, const Position& at, int width);
+  void store(const Write& write, const Position& at, const std::string& pack, int width);
 
   // An expression for where a stored value's elements lie.
   std::string address(const View& view, const Shape& shape, const Position& at, int width);
@@ -55,6 +57,7 @@ class Emitter {
   Lanes compute(const Node& node, const Position& at, int width);
   Lanes read(ValueId id, const Position& at, int width);
   Lanes pointwise(const Node& node, const Position& at, int width);
+  std::string narrowed(ValueId id, const Position& at, int width);
   Lanes rounded(DType dtype, const Lanes& lanes);
   std::string offset(const Ints& strides, const Shape& shape, const Position& at, int width);
   std::string load_from(const std::string& pointer, const View& view, DType stored, const Shape& shape,

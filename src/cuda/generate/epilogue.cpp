@@ -45,27 +45,33 @@ void write_fetch(KernelWriter& out, const Stage& stage, const std::vector<ValueI
   out.close();
 }
 
-void open_finish(KernelWriter& out, int width) {
-  out.open("static auto finish(const Params& p, const Cell& at, Pack<float, {}> sums, const Side& side, Watch& watch)",
-           width);
+void open_finish(KernelWriter& out, std::string_view name) {
+  out.open("static auto {}(const Params& p, const Cell& at, const auto& sums, const Side& side, Watch& watch)", name);
 }
 
-void write_finish(KernelWriter& out, const Step& step, const Stage& stage, const std::vector<ValueId>& sides,
-                  const Position& at, int width) {
-  Emitter emitter(out, stage);
-  emitter.bind(out.graph().node(*stage.main).output(), at, {"sums", width});
-  for (std::size_t i = 0; i < sides.size(); ++i) {
-    emitter.bind(sides[i], at, {out.let("auto", "widen(side.operand{})", i), width});
-  }
+std::string write_finish(KernelWriter& out, const Step& step, const Stage& stage, const std::vector<ValueId>& sides,
+                         const Position& at, int width) {
+  const StepPlan& plan = out.plan();
+  const Node& main = out.graph().node(*stage.main);
   const ValueId result = stage.results[0];
-  const Lanes lanes = emitter.value(result, at, width);
+  const auto is_half = [&](ValueId value) { return plan.stored_type(plan.view(value)) == DType::kFloat16; };
+  Emitter emitter(out, stage);
+  std::string pack = "sums";
+  // A maximum of float16 values comes as float16, and needs no rounding.
+  if (!main.is<op::Pool>() || result != main.output() || !is_half(main.inputs[0]) || !is_half(result)) {
+    emitter.bind(main.output(), at, {out.let("auto", "widen(sums)"), width});
+    for (std::size_t i = 0; i < sides.size(); ++i) {
+      emitter.bind(sides[i], at, {out.let("auto", "widen(side.operand{})", i), width});
+    }
+    pack = emitter.encode(result, plan.view(result), at, width);
+  }
   const auto write = std::ranges::find(step.writes, result, &Write::value);
   if (write != step.writes.end()) {
     out.open("if (at.exists)");
-    emitter.store(*write, at, lanes, width);
+    emitter.store(*write, at, pack, width);
     out.close();
   }
-  out.line("return {};", computed_name(out.graph().type(result).dtype) == "float" ? lanes.name : "sums");
+  return pack;
 }
 
 }  // namespace kiln::cuda

@@ -21,12 +21,12 @@ std::vector<ValueId> side_operands(const StepPlan& plan, const Stage& stage, int
 // Writes `struct Side`, which holds them, and `Side fetch(p, at)`.
 void write_fetch(KernelWriter& out, const Stage& stage, const std::vector<ValueId>& sides, int width);
 
-// Opens `finish(p, at, sums, side, watch)`.
-void open_finish(KernelWriter& out, int width);
+// Opens a function of (p, at, sums, side, watch).
+void open_finish(KernelWriter& out, std::string_view name = "finish");
 
-// Writes the body of a function that has `p`, `at`, `sums`, `side` and `watch`. It finishes the main node's result,
-// stores it if the step writes it and `at.exists`, and returns it if it is of a floating type.
-void write_finish(KernelWriter& out, const Step& step, const Stage& stage, const std::vector<ValueId>& sides,
-                  const Position& at, int width);
+// Writes such a function's body. It finishes the main node's result, and stores that if the step writes it and
+// `at.exists`. Returns the variable that holds the result in its stored type.
+std::string write_finish(KernelWriter& out, const Step& step, const Stage& stage, const std::vector<ValueId>& sides,
+                         const Position& at, int width);
 
 }  // namespace kiln::cuda

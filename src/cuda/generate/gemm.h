@@ -46,7 +46,9 @@ struct WeightLayout {
 
 struct GemmProblem {
   std::vector<const Stage*> heads;  // Sibling convolutions, whose output channels are laid side by side.
-  const Stage* pool = nullptr;      // A 2x2 maximum that follows.
+  // What follows in the epilogue, if anything: a 2x2 maximum, or a 1x1 convolution to a few channels.
+  const Stage* pool = nullptr;
+  const Stage* projection = nullptr;
   ValueId image = 0;
   Arithmetic arithmetic{};
   std::int64_t batch = 1;

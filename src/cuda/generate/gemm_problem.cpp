@@ -11,6 +11,8 @@ namespace {
 // Beyond these, padding costs more than tensor cores gain, or the grid cannot hold the groups.
 constexpr std::int64_t kMinGroupChannels = 4;
 constexpr std::int64_t kMaxGroups = 1024;
+// Each costs a multiply-add for every result of the GEMM.
+constexpr std::int64_t kMaxProjectedChannels = 4;
 
 GemmAxis plain_axis(const Window& window, int axis, std::int64_t input, std::int64_t output) {
   return {input, output, output, window.size[axis], window.strides[axis], window.dilations[axis], window.before[axis]};
@@ -40,6 +42,14 @@ bool is_halving_maximum(const Node& node) {
          is(pool->window.after, 0);
 }
 
+bool is_narrow_projection(const Graph& graph, const Node& node) {
+  const auto* conv = node.as<op::Conv>();
+  if (conv == nullptr || conv->groups != 1 || graph.shape(node.output()).back() > kMaxProjectedChannels) return false;
+  const Window& window = conv->window;
+  return window.size == Ints{1, 1} && window.strides == Ints{1, 1} && window.before == Ints{0, 0} &&
+         window.after == Ints{0, 0};
+}
+
 }  // namespace
 
 std::optional<GemmProblem> gemm_problem(const Task& task) {
@@ -62,12 +72,18 @@ std::optional<GemmProblem> gemm_problem(const Task& task) {
   if (problem.groups > 1 && (problem.channels < kMinGroupChannels || problem.groups > kMaxGroups)) return {};
 
   if (task.step.form == Step::Form::kChain) {
-    if (stages.size() != 2 || conv == nullptr || !is_halving_maximum(graph.node(*stages[1].main))) return {};
-    if (graph.type(stages[0].results[0]).dtype != graph.type(node.output()).dtype) return {};
-    problem.pool = &stages[1];
+    if (stages.size() != 2 || graph.type(stages[0].results[0]).dtype != graph.type(node.output()).dtype) return {};
+    const Node& next = graph.node(*stages[1].main);
+    if (conv != nullptr && is_halving_maximum(next)) {
+      problem.pool = &stages[1];
+    } else if (problem.groups == 1 && is_narrow_projection(graph, next)) {
+      problem.projection = &stages[1];
+    } else {
+      return {};
+    }
   }
   for (const Stage& stage : stages) {
-    if (&stage == problem.pool) continue;
+    if (&stage == problem.pool || &stage == problem.projection) continue;
     const Node& head = graph.node(*stage.main);
     if (graph.constant(head.inputs[2]) == nullptr || task.context.arithmetic(graph, head) != problem.arithmetic)
       return {};
@@ -75,7 +91,11 @@ std::optional<GemmProblem> gemm_problem(const Task& task) {
     problem.columns += graph.shape(head.output()).back() / problem.groups * problem.phases();
   }
   problem.layout = weight_layout(problem);
-  if (problem.pool != nullptr && problem.columns % problem.layout.run != 0) return {};
+  // A pixel's channels must fill whole runs and, for a projection, fall evenly on the four lanes that share a row.
+  const std::int64_t channels = problem.columns / problem.phases();
+  const std::int64_t block = std::int64_t{4} * problem.layout.run;
+  if (task.step.form == Step::Form::kChain && channels % problem.layout.run != 0) return {};
+  if (problem.projection != nullptr && channels % block != 0 && block % channels != 0) return {};
   return problem;
 }
 

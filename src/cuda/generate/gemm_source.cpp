@@ -57,6 +57,8 @@ class GemmWriter {
         {"kStageSteps", config_.stage_steps},
         {"kSplits", config_.split > 1},
         {"kPools", problem_.pool != nullptr},
+        {"kProjections",
+         problem_.projection == nullptr ? 0 : out_.graph().shape(problem_.projection->results[0]).back()},
         {"kRowBytes", layout.row_bytes},
         {"kDepthBytes", problem_.depth_bytes()},
         {"kSteps", layout.steps},
@@ -107,20 +109,34 @@ class GemmWriter {
     const std::vector<ValueId> sides =
         problem_.heads.size() == 1 ? side_operands(task_.plan, first, width_) : std::vector<ValueId>{};
     write_fetch(out_, first, sides, width_);
-    open_finish(out_, width_);
+    open_finish(out_);
     std::int64_t start = 0;
     for (const Stage* head : problem_.heads) {
       const std::int64_t end = start + out_.graph().shape(head->results[0]).back();
       out_.open("{}", head == problem_.heads.back() ? "" : fmt::format("if (at.c < {})", end));
       const Position at = cell_position(start == 0 ? "at.c" : out_.let("int", "at.c - {}", start));
-      write_finish(out_, task_.step, *head, sides, at, width_);
+      const std::string result = write_finish(out_, task_.step, *head, sides, at, width_);
+      if (problem_.heads.size() == 1) out_.line("return {};", result);
       out_.close();
       start = end;
     }
     out_.close();
-    if (problem_.pool == nullptr) return;
-    out_.open("static auto finish_pool(const Params& p, const Cell& at, Pack<float, kWidth> sums, Watch& watch)");
-    write_finish(out_, task_.step, *problem_.pool, {}, cell_position(), width_);
+    if (problem_.projection != nullptr) write_projection();
+    if (task_.step.form != Step::Form::kChain) return;
+    open_finish(out_, "finish_follower");
+    write_finish(out_, task_.step, task_.step.stages.back(), {}, cell_position(),
+                 problem_.pool != nullptr ? width_ : 1);
+    out_.close();
+  }
+
+  void write_projection() {
+    const Node& node = out_.graph().node(*problem_.projection->main);
+    Emitter emitter(out_, *problem_.projection);
+    out_.open("static auto projection_weights(const Params& p, int output, int c)");
+    out_.line("return {};", emitter.value(node.inputs[1], {"output", "0", "0", "c"}, width_).name);
+    out_.close();
+    out_.open("static float projection_bias(const Params& p, int output)");
+    out_.line("return {}[0];", emitter.value(node.inputs[2], {"output"}, 1).name);
     out_.close();
   }
 

@@ -59,8 +59,10 @@ class GemmSearch {
     const std::int64_t padded = round_up(problem_.columns, config.columns);
     const bool is_wasteful = config.columns > block && 3 * padded > 4 * problem_.layout.group_rows;
     const int sums = config.slabs * config.columns / 2;
-    return config.columns % block == 0 && !is_wasteful && sums <= (config.math == Math::kWgmma ? 128 : 64) &&
-           problem_.groups * padded / config.columns < 65536;
+    const bool splits_pixels =
+        problem_.projection != nullptr && config.columns % (problem_.columns / problem_.phases()) != 0;
+    return config.columns % block == 0 && !splits_pixels && !is_wasteful &&
+           sums <= (config.math == Math::kWgmma ? 128 : 64) && problem_.groups * padded / config.columns < 65536;
   }
 
   void try_loaders(GemmConfig config) {
@@ -108,7 +110,7 @@ class GemmSearch {
   void try_splits(GemmConfig config) {
     if (!gemm_tensor_map(task_, problem_, config)) return;
     config.stage_steps = stage_steps(config);
-    for (config.split = 1; config.split <= (problem_.pool == nullptr ? 8 : 1); config.split *= 2) {
+    for (config.split = 1; config.split <= (task_.step.form == Step::Form::kChain ? 1 : 8); config.split *= 2) {
       const GemmGeometry geometry(problem_, config);
       const bool is_too_fine = geometry.row_tiles * geometry.column_tiles * config.split > 2 * target_.multiprocessors;
       if (config.split > 1 && (task_.context.general || is_too_fine || config.split > geometry.units)) return;

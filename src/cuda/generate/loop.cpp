@@ -46,7 +46,7 @@ Kernel generate(const Task& task, const LoopConfig& config) {
   Position first = emitter.unravel(fmt::format("item * {}", config.stride), items);
   if (config.width > 1) first.back() = out.let("Index", "{} * {}", first.back(), config.width);
   const auto store = [&](const Position& at, const std::string& owner) {
-    const Lanes result = emitter.value(write.value, at, config.width);
+    const std::string result = emitter.encode(write.value, write.view, at, config.width);
     out.open("if (live && {})", owner);
     emitter.store(write, at, result, config.width);
     out.close();

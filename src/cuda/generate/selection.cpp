@@ -52,11 +52,13 @@ class SelectionWriter {
 
   void write_take() {
     out_.open("static void take(const Params& p, Index row, Index place, Index i, Watch& watch)");
-    emit_.store(writes_.back(), in_row("place"), emit_.lane_wise("i64", 1, "i"), 1);
-    if (top_k_ != nullptr) {
-      const Lanes x = emit_.value(ranked_, in_row("i"), 1);
-      emit_.store(writes_.front(), in_row("place"), x, 1);
-    }
+    const Position place = in_row("place");
+    const auto store = [&](const Write& write, const Lanes& lanes) {
+      emit_.bind(write.value, place, lanes);
+      emit_.store(write, place, emit_.encode(write.value, write.view, place, 1), 1);
+    };
+    store(writes_.back(), emit_.lane_wise("i64", 1, "i"));
+    if (top_k_ != nullptr) store(writes_.front(), emit_.value(ranked_, in_row("i"), 1));
     out_.close();
   }
 

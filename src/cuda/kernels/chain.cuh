@@ -73,8 +73,8 @@ struct SharedLayer {
       if (partial().parcel_in(slot) >= kParcels) break;
       const auto at = place(slot);
       const auto total = partial().receive(slot);
-      Layer::template finish<1>(
-          p, corner, at[0], [&](int) { return total; }, [&](int) { return at[1]; }, &sides[round], watch);
+      const Cell cell = Layer::Out::cell(corner, at[0]);
+      if (cell.exists) Layer::finish(p, cell, at[1], total, sides[round], watch);
     }
   }
 };
@@ -99,7 +99,8 @@ inline void prepare_layer(const char* weights) {
 template <class S, class Params, class First, class... Rest>
 inline void run_layers(const Params& p, LayerList<First, Rest...> /*layers*/) {
   constexpr Index kTiles = Index(S::kBatch) * S::kTilesY * S::kTilesX;
-  const auto corner_of = [](Unsigned tile) {
+  const auto corner_of = [&](Index turn) {
+    const Unsigned tile = p.header.in_order(turn, kTiles);
     return Corner{Index(tile / (S::kTilesY * S::kTilesX)), int(tile / S::kTilesX % S::kTilesY * S::kTileHeight),
                   int(tile % S::kTilesX * S::kTileWidth)};
   };

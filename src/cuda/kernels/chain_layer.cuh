@@ -10,23 +10,11 @@ namespace kiln::device {
 
 enum class LayerKind { kStem, kDense, kDepthwise, kMaxPool };
 
-inline u32 max_of_pairs(u32 a, u32 b) {
-#if __CUDA_ARCH__ >= 800
-  asm("max.NaN.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
-  return a;
-#else
-  const auto x = widen(Pack<half, 2>{a});
-  const auto y = widen(Pack<half, 2>{b});
-  return to_half(Pack<float, 2>{scalar::max(x[0], y[0]), scalar::max(x[1], y[1])}).pairs[0];
-#endif
-}
-
 template <class L>
 struct ChainLayer {
   using From = typename L::From;
   using Out = Region<L>;
   using Sums = Fragments<L::kTiles, L::kColumns, L::kRun>;
-  using Run = Pack<float, L::kRun>;
 
   static constexpr int kTaps = L::kTapsY * L::kTapsX;
   static constexpr int kColumnItems = L::kChannels / L::kColumns;
@@ -89,32 +77,20 @@ struct ChainLayer {
     return sides;
   }
 
-  // Runs the epilogue on kRuns runs of one pixel. `run(i)` gives each one's sums, and `column(i)` its first channel.
-  template <int kRuns, class Params, class GetRun, class GetColumn>
-  static void finish(const Params& p, const Corner& corner, u32 pixel, GetRun run, GetColumn column, const Sides* sides,
+  // Runs the epilogue on one run of a cell that exists, or else of a pixel within the image, and returns the first
+  // piece.
+  template <class Params, class T>
+  static auto finish(const Params& p, Cell at, int column, const Pack<T, L::kRun>& run, const Sides& sides,
                      Watch& watch) {
-    Cell at = Out::cell(corner, pixel);
-    if (at.exists) {
-      at.exists = L::kIsLast || Out::is_core(pixel);
+    const auto piece = [&](int i) {
+      at.c = Out::first_channel() + column + i * L::kPieceChannels;
+      const auto& part = reinterpret_cast<const Pack<T, L::kPieceChannels>*>(&run)[i];
+      const auto finish = [&] { return L::finish(p, at, part, sides.pieces[i], watch); };
+      return is_channel(at.c) ? finish() : decltype(finish()){};
+    };
 #pragma unroll
-      for (int i = 0; i < kRuns; ++i) {
-        Run values = run(i);
-#pragma unroll
-        for (int piece = 0; piece < kPieces; ++piece) {
-          at.c = Out::first_channel() + column(i) + piece * L::kPieceChannels;
-          auto& part = reinterpret_cast<Pack<float, L::kPieceChannels>*>(&values)[piece];
-          part = is_channel(at.c) ? L::finish(p, at, part, sides[i].pieces[piece], watch)
-                                  : Pack<float, L::kPieceChannels>{};
-        }
-        if constexpr (!L::kIsLast)
-          shared_at<Pack<half, L::kRun>>(Out::address(pixel, column(i))) = watch.narrow(values);
-      }
-    } else if (!L::kIsLast && pixel < Out::kPixels) {
-#pragma unroll
-      for (int i = 0; i < kRuns; ++i) {
-        shared_at<Pack<u32, L::kRun / 2>>(Out::address(pixel, column(i))) = spread<L::kRun / 2>(Pack<u32, 1>{L::kFill});
-      }
-    }
+    for (int i = 1; i < kPieces; ++i) piece(i);
+    return piece(0);
   }
 
   template <class Params>
@@ -124,25 +100,91 @@ struct ChainLayer {
     } else {
 #pragma unroll 1
       for (u32 item = threadIdx.x / 32; item < kItems; item += L::kThreads / 32) {
-        const auto column = [&](int run) { return first_column(item) + Sums::column_of(run); };
         Sides sides[Sums::kRows][Sums::kRunsPerRow];
 #pragma unroll
         for (int i = 0; i < Sums::kRuns; ++i) {
           const int row = i / Sums::kRunsPerRow;
-          sides[row][i % Sums::kRunsPerRow] =
-              fetch(p, Out::cell(corner, pixel_of(item, row)), column(i % Sums::kRunsPerRow));
+          const int run = i % Sums::kRunsPerRow;
+          sides[row][run] = fetch(p, Out::cell(corner, pixel_of(item, row)), first_column(item) + Sums::column_of(run));
         }
         Sums sums = sum(item);
-#pragma unroll
-        for (int row = 0; row < Sums::kRows; ++row) {
-          finish<Sums::kRunsPerRow>(
-              p, corner, pixel_of(item, row), [&](int run) { return sums.get(row, run); }, column, sides[row], watch);
+        if constexpr (L::kIsLast) {
+          write_item(p, corner, item, sums, sides, watch);
+        } else {
+          keep_item(p, corner, item, sums, sides, watch);
         }
       }
     }
   }
 
  private:
+  using ItemSides = Sides[Sums::kRows][Sums::kRunsPerRow];
+
+  template <class Params>
+  static void write_item(const Params& p, const Corner& corner, u32 item, Sums& sums, const ItemSides& sides,
+                         Watch& watch) {
+#pragma unroll
+    for (int row = 0; row < Sums::kRows; ++row) {
+      const Cell at = Out::cell(corner, pixel_of(item, row));
+      if (!at.exists) continue;
+#pragma unroll
+      for (int run = 0; run < Sums::kRunsPerRow; ++run) {
+        finish(p, at, first_column(item) + Sums::column_of(run), sums.get(row, run), sides[row][run], watch);
+      }
+    }
+  }
+
+  // Every pixel is finished and stored with no branch. The few that lie outside the image are then overwritten.
+  template <class Params>
+  static void keep_item(const Params& p, const Corner& corner, u32 item, Sums& sums, const ItemSides& sides,
+                        Watch& watch) {
+#pragma unroll
+    for (int tile = 0; tile < L::kTiles; ++tile) {
+      Pack<half, L::kRun> results[Sums::kRunsPerRow][2];
+#pragma unroll
+      for (int i = 0; i < 2 * Sums::kRunsPerRow; ++i) {
+        const int row = 2 * tile + i % 2;
+        results[i / 2][i % 2] =
+            finish(p, Out::cell_to_keep(corner, pixel_of(item, row)), first_column(item) + Sums::column_of(i / 2),
+                   sums.get(row, i / 2), sides[row][i / 2], watch);
+      }
+      store_tile(item, tile, results);
+    }
+    if (!L::kIsPadded || Out::is_within_image(corner)) return;
+    __syncwarp();
+#pragma unroll
+    for (int i = 0; i < 16 * L::kTiles; i += 32) {
+      const u32 pixel = first_pixel(item) + i + threadIdx.x % 32;
+      if (i + threadIdx.x % 32 >= 16 * L::kTiles || pixel >= Out::kPixels || Out::cell(corner, pixel).exists) continue;
+#pragma unroll
+      for (int column = 0; column < L::kColumns; column += 8) {
+        shared_at<Pack<half, 8>>(Out::address(pixel, first_column(item) + column)) = filled_with<8>(L::kFill);
+      }
+    }
+  }
+
+  static void store_tile(u32 item, int tile, const Pack<half, L::kRun> (&results)[Sums::kRunsPerRow][2]) {
+#if __CUDA_ARCH__ >= 900
+    if constexpr (L::kRun == 2) {
+      // Regions have room for whole tiles.
+      const u32 first = first_pixel(item) + tile * 16;
+      if (Out::kPixels % (16 * L::kTiles) != 0 && first >= Out::kPixels) return;
+      const u32 to = Out::address(first + threadIdx.x % 16, first_column(item)) + (threadIdx.x & 16);
+#pragma unroll
+      for (int run = 0; run < Sums::kRunsPerRow; run += 2)
+        store_matrices(to + run * 16, results[run][0].pairs[0], results[run][1].pairs[0], results[run + 1][0].pairs[0],
+                       results[run + 1][1].pairs[0]);
+      return;
+    }
+#endif
+#pragma unroll
+    for (int i = 0; i < 2 * Sums::kRunsPerRow; ++i) {
+      const u32 pixel = pixel_of(item, 2 * tile + i % 2);
+      const u32 to = Out::address(pixel, first_column(item) + Sums::column_of(i / 2));
+      if (pixel < Out::kPixels) shared_at<Pack<half, L::kRun>>(to) = results[i / 2][i % 2];
+    }
+  }
+
   static bool is_channel(int channel) { return L::kImageChannels % L::kChannels == 0 || channel < L::kImageChannels; }
 
   // The corner of a pixel's window. Rows past the last pixel repeat it.
@@ -184,20 +226,27 @@ struct ChainLayer {
     }
   }
 
-  // A step is 4 taps of 4 channels, and each thread reads one tap of its two pixels.
+  // A stem's 16 bytes of depth are two taps side by side, and a step is two such pairs.
   static void add_stem(Sums& sums, u32 item, u32 records) {
+    constexpr bool kIsAligned = L::kStrideX % 2 == 0;
     u32 windows[Sums::kRows];
 #pragma unroll
-    for (int row = 0; row < Sums::kRows; ++row) windows[row] = window(pixel_of(item, row));
+    for (int row = 0; row < Sums::kRows; ++row) {
+      windows[row] = kIsAligned ? window(first_pixel(item) + row * 8 + threadIdx.x % 16)
+                                : window(pixel_of(item, row)) + threadIdx.x % 4 * 4;
+    }
 #pragma unroll
     for (int step = 0; step < ceil_div(kTaps, 4); ++step) {
-      const u32 offset = tap_offset(step * 4 + threadIdx.x % 4);
+      const u32 offsets[2] = {tap_offset(4 * step), tap_offset(least(4 * step + 2, kTaps - 2))};
       u32 rows[L::kTiles][4];
 #pragma unroll
-      for (int row = 0; row < Sums::kRows; ++row) {
-        const auto channels = shared_at<Pack<u32, 2>>(windows[row] + offset);
-        rows[row / 2][row % 2] = channels[0];
-        rows[row / 2][row % 2 + 2] = channels[1];
+      for (int tile = 0; tile < L::kTiles; ++tile) {
+        if constexpr (kIsAligned) {
+          load_matrices<4>(rows[tile], windows[2 * tile] + (threadIdx.x & 16 ? offsets[1] : offsets[0]));
+        } else {
+#pragma unroll
+          for (int i = 0; i < 4; ++i) rows[tile][i] = shared_at<u32>(windows[2 * tile + i % 2] + offsets[i / 2]);
+        }
       }
       add_step(sums, rows, records, step);
     }
@@ -205,7 +254,7 @@ struct ChainLayer {
 
   // A step is 2 taps of 8 channels, times two diagonal matrices. That wastes 7 products in 8, and still takes a fifth
   // of the instructions that converting and multiplying one by one would.
-  static void add_depthwise(Sums& sums, const u32 (&windows)[L::kTiles], u32 record, int first_channel) {
+  static void add_depthwise(Sums& sums, const u32 (&windows)[L::kTiles], u32 records, int first_channel) {
     const u32 channel = threadIdx.x % 32 / 4;
     // Selectors that put a tap's weight where this thread has a cell of the diagonal, and zeros elsewhere.
     const u32 first_tap = channel / 2 != threadIdx.x % 4 ? 0x4444 : channel % 2 == 0 ? 0x4410 : 0x1044;
@@ -213,10 +262,11 @@ struct ChainLayer {
 #pragma unroll
     for (int step = 0; step < ceil_div(kTaps, 2); ++step) {
       const u32 offset = first_channel * 2 + (threadIdx.x & 16 ? tap_offset(2 * step + 1) : tap_offset(2 * step));
-      const auto taps = shared_at<Pack<u32, 2>>(record + step * 64 + channel * 8);
 #pragma unroll
-      for (int block = 0; block < 2; ++block) {
-        const u32 diagonals[2] = {__byte_perm(taps[block], 0, first_tap), __byte_perm(taps[block], 0, second_tap)};
+      for (int block = 0; block < L::kColumns / 8; ++block) {
+        const u32 taps =
+            shared_at<Pack<u32, 2>>(records + block / 2 * L::kRecordBytes + step * 64 + channel * 8)[block % 2];
+        const u32 diagonals[2] = {__byte_perm(taps, 0, first_tap), __byte_perm(taps, 0, second_tap)};
 #pragma unroll
         for (int tile = 0; tile < L::kTiles; ++tile) {
           u32 rows[4];
@@ -234,18 +284,23 @@ struct ChainLayer {
     for (u32 index = threadIdx.x; index < Out::kPixels * kPixelRuns; index += L::kThreads) {
       const u32 pixel = index / kPixelRuns;
       const int column = index % kPixelRuns * 8;
-      const auto maximum = [&](int /*run*/) {
+      Cell at = Out::cell(corner, pixel);
+      const Sides sides = fetch(p, at, column);
+      const auto maximum = [&] {
         auto largest = shared_at<Pack<half, 8>>(window(pixel) + column * 2);
 #pragma unroll
         for (int tap = 1; tap < kTaps; ++tap) {
-          const auto next = shared_at<Pack<half, 8>>(window(pixel) + column * 2 + tap_offset(tap));
-#pragma unroll
-          for (int i = 0; i < 4; ++i) largest.pairs[i] = max_of_pairs(largest.pairs[i], next.pairs[i]);
+          largest = extreme<true>(largest, shared_at<Pack<half, 8>>(window(pixel) + column * 2 + tap_offset(tap)));
         }
-        return widen(largest);
+        return largest;
       };
-      const Sides sides = fetch(p, Out::cell(corner, pixel), column);
-      finish<1>(p, corner, pixel, maximum, [&](int /*run*/) { return column; }, &sides, watch);
+      if constexpr (L::kIsLast) {
+        if (at.exists) finish(p, at, column, maximum(), sides, watch);
+      } else {
+        shared_at<Pack<half, 8>>(Out::address(pixel, column)) =
+            at.exists ? finish(p, Out::cell_to_keep(corner, pixel), column, maximum(), sides, watch)
+                      : filled_with<8>(L::kFill);
+      }
     }
   }
 };

@@ -31,9 +31,18 @@ struct Region {
     return at;
   }
 
-  // Regions overlap their neighbours'. Only this part, which does not, is written to memory.
-  static bool is_core(u32 pixel) {
-    return pixel / R::kWidth - R::kOffsetY < R::kCoreHeight && pixel % R::kWidth - R::kOffsetX < R::kCoreWidth;
+  // The cell, or else some cell within the image. It exists if it is this tile's to write: regions overlap their
+  // neighbours'.
+  static Cell cell_to_keep(const Corner& corner, u32 pixel) {
+    Cell at = cell(corner, pixel);
+    at.exists &= pixel / R::kWidth - R::kOffsetY < R::kCoreHeight && pixel % R::kWidth - R::kOffsetX < R::kCoreWidth;
+    at.y = min(Unsigned(at.y), Unsigned(R::kImageHeight - 1));
+    at.x = min(Unsigned(at.x), Unsigned(R::kImageWidth - 1));
+    return at;
+  }
+
+  static bool is_within_image(const Corner& corner) {
+    return cell(corner, 0).exists && cell(corner, kPixels - 1).exists;
   }
 };
 
@@ -77,7 +86,7 @@ struct ChainInput {
         if (at.exists && (R::kImageChannels % 16 == 0 || at.c < R::kImageChannels)) {
           start_copy(to, R::source(p, at));
         } else {
-          shared_at<Pack<u32, 4>>(to) = spread<4>(Pack<u32, 1>{at.exists ? 0 : R::kFill});
+          shared_at<Pack<half, 8>>(to) = filled_with<8>(at.exists ? 0 : R::kFill);
         }
       }
     }

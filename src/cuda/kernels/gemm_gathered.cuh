@@ -47,7 +47,7 @@ inline void run_gathered_gemm(const Params& p) {
   constexpr int kTaps = S::kTapsY * S::kTapsX;
 
   start_step(p.header);
-  const Tile tiles{S::sizes(p)};
+  const Tile tiles{p.header, S::sizes(p)};
   const int piece = threadIdx.x % kRowPieces;
   const int weight_pieces = tiles.packed_rows() * kRowPieces;
   const Bytes* const weights = reinterpret_cast<const Bytes*>(S::weights(p)) + tiles.first_packed_row() * kRowPieces;

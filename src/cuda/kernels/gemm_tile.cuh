@@ -4,6 +4,7 @@
 // of the S::kPhasesY by S::kPhasesX output pixels that a window position yields.
 #pragma once
 
+#include "cuda/kernels/cooperate.cuh"
 #include "cuda/kernels/gemm_math.cuh"
 #include "cuda/kernels/step.cuh"
 
@@ -29,8 +30,10 @@ struct GemmTile {
   static constexpr int kPatchWidth = most(S::kPatchSlabsX, 1) * 8;
   static constexpr int kPatchHeight = kRows / kPatchWidth;
   static constexpr int kTilesPerGroup = ceil_div(S::kGroupColumns, S::kColumns);
+  static constexpr int kChannels = S::kGroupColumns / (S::kPhasesY * S::kPhasesX);
   static constexpr int kPieces = S::kRun / S::kWidth;  // The epilogue takes S::kWidth channels at a time.
 
+  const StepHeader& header;
   const GemmSizes sizes;
   const int group = S::kGroups == 1 ? 0 : blockIdx.y / kTilesPerGroup;
   const int first_column = kTilesPerGroup == 1 ? 0 : (blockIdx.y - group * kTilesPerGroup) * S::kColumns;
@@ -48,6 +51,7 @@ struct GemmTile {
   }
 
   Cell position(Index tile, int row) const {
+    tile = header.in_order(tile, count());
     Cell at{};
     if constexpr (kIsPatch) {
       const Unsigned line = Unsigned(tile) / patches_across();
@@ -68,7 +72,6 @@ struct GemmTile {
   }
 
   Cell output_cell(Cell at, int run, int piece) const {
-    constexpr int kChannels = S::kGroupColumns / (S::kPhasesY * S::kPhasesX);
     const u32 column = first_column + Sums::column_of(run) + piece * S::kWidth;
     if constexpr (S::kGroupColumns % S::kColumns != 0) at.exists &= column < S::kGroupColumns;
     at.c = group * kChannels + column;
@@ -99,15 +102,14 @@ struct GemmTile {
   }
 
   template <class Params>
-  Pack<float, S::kRun> finish(const Params& p, const Cell& at, int run, Pack<float, S::kRun> sums, const Sides& sides,
-                              Watch& watch) const {
+  void finish(const Params& p, const Cell& at, int run, const Pack<float, S::kRun>& sums, const Sides& sides,
+              Watch& watch) const {
 #pragma unroll
     for (int piece = 0; piece < kPieces; ++piece) {
       const Cell cell = output_cell(at, run, piece);
-      auto& part = reinterpret_cast<Pack<float, S::kWidth>*>(&sums)[piece];
-      if (cell.exists) part = S::finish(p, cell, part, sides.pieces[piece], watch);
+      const auto& part = reinterpret_cast<const Pack<float, S::kWidth>*>(&sums)[piece];
+      if (cell.exists) S::finish(p, cell, part, sides.pieces[piece], watch);
     }
-    return sums;
   }
 
   // A thread's share of a whole tile. `reserve` fetches all its sides at once, if they fit in kSpareRegisters.
@@ -137,35 +139,71 @@ struct GemmTile {
     template <class Params>
     void finish(const Params& p, Sums& sums, Watch& watch) {
 #pragma unroll
-      for (int row = 0; row < kThreadRows; ++row) {
+      for (int row = 0; row < kThreadRows; row += S::kPools ? 2 : 1) {
         if constexpr (!kFetchesEarly) fetch_row(p, row);
-        const Cell at = position(row);
+        if constexpr (!kFetchesEarly && S::kPools) fetch_row(p, row + 1);
+        if constexpr (S::kPools) {
+          pool(p, sums, row, watch);
+        } else if constexpr (S::kProjections > 0) {
+          project(p, sums, row, watch);
+        } else {
+          const Cell at = position(row);
 #pragma unroll
-        for (int run = 0; run < Sums::kRunsPerRow; ++run) {
-          const auto result = tiles.finish(p, at, run, sums.get(row, run), sides[row][run], watch);
-          if constexpr (S::kPools) pool(p, sums, row, run, result, watch);
+          for (int run = 0; run < Sums::kRunsPerRow; ++run)
+            tiles.finish(p, at, run, sums.get(row, run), sides[row][run], watch);
         }
       }
     }
 
+    // Finishes a run, and returns it as it is stored.
+    template <class Params>
+    auto result_of(const Params& p, Sums& sums, int row, int run, Watch& watch) {
+      const Cell cell = tiles.output_cell(position(row), run, 0);
+      const auto finish = [&] { return S::finish(p, cell, sums.get(row, run), sides[row][run].pieces[0], watch); };
+      return cell.exists ? finish() : decltype(finish()){};
+    }
+
     // A 2x2 maximum. In a patch, a thread's two rows are one above the other, and lane ^ 4 has the two beside them.
     template <class Params>
-    void pool(const Params& p, Sums& sums, int row, int run, Pack<float, S::kRun> result, Watch& watch) {
+    void pool(const Params& p, Sums& sums, int row, Watch& watch) {
 #pragma unroll
-      for (int e = 0; e < S::kRun; ++e) {
-        if (row % 2 == 0) {
-          sums.at(row, run, e) = result[e];
-        } else {
-          const float mine = scalar::max(result[e], sums.at(row - 1, run, e));
-          result[e] = scalar::max(mine, __shfl_xor_sync(~0U, mine, 4));
+      for (int run = 0; run < Sums::kRunsPerRow; ++run) {
+        const auto mine = extreme<true>(result_of(p, sums, row, run, watch), result_of(p, sums, row + 1, run, watch));
+        const auto largest = extreme<true>(mine, exchange(mine, 4));
+        Cell cell = tiles.output_cell(position(row + 1), run, 0);
+        if (!cell.exists || cell.x % 2 == 0) continue;
+        cell.y >>= 1;
+        cell.x >>= 1;
+        S::finish_follower(p, cell, largest, {}, watch);
+      }
+    }
+
+    // A 1x1 convolution to a few channels. A pixel's channels are kPixelRuns runs of each of kPixelLanes lanes.
+    template <class Params>
+    void project(const Params& p, Sums& sums, int row, Watch& watch) {
+      constexpr int kPixelLanes = least(kChannels / S::kRun, 4);
+      constexpr int kPixelRuns = kChannels / S::kRun / kPixelLanes;
+#pragma unroll
+      for (int first = 0; first < Sums::kRunsPerRow; first += kPixelRuns) {
+        float totals[most(S::kProjections, 1)] = {};
+#pragma unroll
+        for (int run = first; run < first + kPixelRuns; ++run) {
+          const auto x = widen(result_of(p, sums, row, run, watch));
+#pragma unroll
+          for (int output = 0; output < S::kProjections; ++output) {
+            const auto weights = S::projection_weights(p, output, Sums::column_of(run) % kChannels);
+#pragma unroll
+            for (int e = 0; e < S::kRun; ++e) totals[output] += x[e] * weights[e];
+          }
+        }
+        Cell cell = tiles.output_cell(position(row), first, 0);
+#pragma unroll
+        for (cell.c = 0; cell.c < S::kProjections; ++cell.c) {
+          const float total = across<kPixelLanes>(totals[cell.c], [](float a, float b) { return a + b; });
+          if (!cell.exists || threadIdx.x % kPixelLanes != cell.c % kPixelLanes) continue;
+          S::finish_follower(p, cell, Pack<float, 1>{total + S::projection_bias(p, cell.c)}, {}, watch);
         }
       }
-      if (row % 2 == 0) return;
-      Cell cell = tiles.output_cell(position(row), run, 0);
-      if (!cell.exists || cell.x % 2 == 0) return;
-      cell.y >>= 1;
-      cell.x >>= 1;
-      S::finish_pool(p, cell, result, watch);
     }
   };
 

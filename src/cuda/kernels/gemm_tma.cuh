@@ -67,7 +67,7 @@ struct TmaGemm {
   static constexpr int kUnits = S::kSteps / (kUnitStages * S::kStageSteps);
 
   const Params& p;
-  const Tile tiles{S::sizes(p)};
+  const Tile tiles{p.header, S::sizes(p)};
   Ring<ceil_div(kImageBytes, 1024) * 1024> image{shared_base(), shared_base() + 1024, S::image_stages(p)};
   Ring<S::kStageSteps * kWeightStepBytes> weights{shared_base() + 512, image.end(), S::weight_stages(p)};
   const PartialSums<S::kRun, true> partial{

@@ -18,7 +18,7 @@ template <class S, class Params>
 inline void run_loop(const Params& p) {
   start_step(p.header);
   const Index items = S::items(p);
-  const Index item = Index(blockIdx.x) * (S::kThreads / S::kParts) + threadIdx.x / S::kParts;
+  const Index item = p.header.in_order(blockIdx.x, gridDim.x) * (S::kThreads / S::kParts) + threadIdx.x / S::kParts;
   Watch watch;
   wait_for_earlier_steps();
   S::compute(p, min(item, items - 1), threadIdx.x % S::kParts, item < items, watch);

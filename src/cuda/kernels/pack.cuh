@@ -98,6 +98,48 @@ inline Pack<half, N> to_half(const Pack<float, N>& x) {
   return result;
 }
 
+// The lane-wise maximum or minimum. Like scalar::max, it passes a NaN on.
+template <bool kLargest, class T, int N>
+inline Pack<T, N> extreme(Pack<T, N> a, const Pack<T, N>& b) {
+  if constexpr (!scalar::kSame<T, half>) {
+#pragma unroll
+    for (int e = 0; e < N; ++e) a[e] = kLargest ? scalar::max(a[e], b[e]) : scalar::min(a[e], b[e]);
+  } else {
+#if __CUDA_ARCH__ >= 800
+#pragma unroll
+    for (int i = 0; i < N / 2; ++i) {
+      if constexpr (kLargest) asm("max.NaN.f16x2 %0, %0, %1;" : "+r"(a.pairs[i]) : "r"(b.pairs[i]));
+      if constexpr (!kLargest) asm("min.NaN.f16x2 %0, %0, %1;" : "+r"(a.pairs[i]) : "r"(b.pairs[i]));
+    }
+#else
+    a = to_half(extreme<kLargest>(widen(a), widen(b)));
+#endif
+  }
+  return a;
+}
+
+template <int N>
+inline Pack<half, N> filled_with(u16 bits) {
+  Pack<half, N> result;
+#pragma unroll
+  for (u32& pair : result.pairs) pair = bits * 0x10001U;
+  return result;
+}
+
+template <int N>
+inline Pack<half, N> relu_to_half(const Pack<float, N>& x) {
+#if __CUDA_ARCH__ >= 800
+  Pack<half, N> result;
+#pragma unroll
+  for (int i = 0; i < N / 2; ++i) {
+    asm("cvt.rn.relu.f16x2.f32 %0, %2, %1;" : "=r"(result.pairs[i]) : "f"(x[2 * i]), "f"(x[2 * i + 1]));
+  }
+  return result;
+#else
+  return to_half(extreme<true>(x, Pack<float, N>{}));
+#endif
+}
+
 template <int N, class T>
 inline Pack<T, N> load(const T* from) {
   return *reinterpret_cast<const Pack<T, N>*>(from);

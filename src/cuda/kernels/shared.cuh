@@ -45,6 +45,13 @@ inline void load_matrices(u32* to, u32 address) {
   }
 }
 
+// The reverse, on Hopper.
+inline void store_matrices(u32 address, u32 a, u32 b, u32 c, u32 d) {
+  asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(address), "r"(a), "r"(b),
+               "r"(c), "r"(d)
+               : "memory");
+}
+
 // sum (16 x 8) += a (16 x 32 bytes) * b (8 x 32 bytes). An Element of float means TF32.
 template <class Element>
 inline void mma(float* sum, const u32* a, const u32* b) {

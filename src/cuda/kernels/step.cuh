@@ -12,7 +12,11 @@ namespace kiln::device {
 struct StepHeader {
   int* fault;                 // In host memory. Takes Fault::Kind + 1.
   const char* later_weights;  // Those of a step to come, to be pulled into L2 meanwhile.
-  u64 later_weight_bytes;
+  u32 later_weight_bytes;
+  u32 runs_backwards;
+
+  // Steps take turns in direction, so that each starts on what the last one left in L2.
+  Index in_order(Index index, Index count) const { return runs_backwards != 0 ? count - 1 - index : index; }
 };
 
 struct alignas(64) TensorMap {
@@ -49,10 +53,14 @@ inline void wait_for_earlier_steps() {
 // One thread's record of what went wrong.
 class Watch {
  public:
-  // Rounds to float16, and notes a value that does not fit.
+  // Rounds to float16, and notes a value that does not fit. A NaN counts too: weights of zero would spread it.
   template <int N>
   Pack<half, N> narrow(const Pack<float, N>& x) {
-    const Pack<half, N> result = to_half(x);
+    return rounded(to_half(x));
+  }
+
+  template <int N>
+  Pack<half, N> rounded(const Pack<half, N>& result) {
     if constexpr (N == 1) {
       note(result[0].bits);
     } else {
@@ -84,7 +92,7 @@ class Watch {
 
   void note(u32 pair) {
 #if __CUDA_ARCH__ >= 860
-    asm("max.xorsign.abs.f16x2 %0, %0, %1;" : "+r"(largest_) : "r"(pair));
+    asm("max.NaN.xorsign.abs.f16x2 %0, %0, %1;" : "+r"(largest_) : "r"(pair));
 #else
     if (is_infinite(pair) != 0) largest_ = pair;
 #endif

@@ -13,7 +13,8 @@ constexpr std::size_t kUsualWords = 96;
 struct StepHeader {
   CUdeviceptr fault;
   CUdeviceptr later_weights;
-  std::uint64_t later_weight_bytes;
+  std::uint32_t later_weight_bytes;
+  std::uint32_t runs_backwards;
 };
 
 CUtensorMap encode(const TensorMapSpec& spec, CUdeviceptr address) {
@@ -50,7 +51,7 @@ void append(std::vector<std::uint64_t>& words, const T& value) {
 }  // namespace
 
 std::vector<std::uint64_t> encode_arguments(const LoadedStep& step, std::span<const CUdeviceptr> buffers,
-                                            CUdeviceptr fault, const Weights* later) {
+                                            CUdeviceptr fault, const Weights* later, bool backwards) {
   const auto resolve = [&](const Address& address) {
     const bool is_buffer = address.space == Address::Space::kBuffer;
     return (is_buffer ? buffers[address.index] : address_of(step.weights[address.index]->memory.get())) +
@@ -59,7 +60,7 @@ std::vector<std::uint64_t> encode_arguments(const LoadedStep& step, std::span<co
   std::vector<std::uint64_t> words;
   words.reserve(kUsualWords);
   for (const TensorMapSpec& map : step.launch.maps) append(words, encode(map, resolve(map.address)));
-  StepHeader header{.fault = fault};
+  StepHeader header{.fault = fault, .runs_backwards = backwards ? 1U : 0U};
   if (later != nullptr) {
     header.later_weights = address_of(later->memory.get());
     header.later_weight_bytes = std::min(later->bytes, kMaxPrefetchBytes) / 16 * 16;

@@ -12,7 +12,7 @@ namespace kiln::cuda {
 //
 // `buffers` has an address for each of the plan's. `later` are weights to prefetch, or null.
 std::vector<std::uint64_t> encode_arguments(const LoadedStep& step, std::span<const CUdeviceptr> buffers,
-                                            CUdeviceptr fault, const Weights* later);
+                                            CUdeviceptr fault, const Weights* later, bool backwards);
 
 // The plan's buffers that a launch touches.
 std::vector<int> buffers_of(const Launch& launch);

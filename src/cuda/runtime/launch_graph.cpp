@@ -10,7 +10,7 @@ template <class Use>
 void LaunchGraph::with_parameters(std::size_t index, Use use) const {
   const LoadedStep& step = *steps_[index];
   std::vector<std::uint64_t> words =
-      encode_arguments(step, buffers_, faults_ + index * sizeof(int), prefetches_[index]);
+      encode_arguments(step, buffers_, faults_ + index * sizeof(int), prefetches_[index], backwards_[index]);
   void* argument = words.data();
   const Launch& launch = step.launch;
   use(CUDA_KERNEL_NODE_PARAMS{.func = step.module->function,
@@ -32,9 +32,11 @@ LaunchGraph::LaunchGraph(const Gpu& device, bool overlap, std::vector<const Load
       buffers_(std::move(buffers)),
       faults_(faults),
       prefetches_(steps_.size()),
+      backwards_(steps_.size()),
       users_(buffers_.size()),
       nodes_(steps_.size()) {
   for (std::size_t index = 1; index < steps_.size(); ++index) {
+    backwards_[index] = !backwards_[waits.empty() || waits[index].empty() ? index - 1 : waits[index].back()];
     if (!steps_[index]->weights.empty()) prefetches_[index - 1] = steps_[index]->weights.front().get();
   }
   const Gpu::Scope scope(device);

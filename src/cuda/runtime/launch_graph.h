@@ -30,6 +30,7 @@ class LaunchGraph {
   std::vector<CUdeviceptr> buffers_;
   CUdeviceptr faults_;
   std::vector<const Weights*> prefetches_;       // By step.
+  std::vector<bool> backwards_;                  // By step: the opposite of the step that it follows.
   std::vector<std::vector<std::size_t>> users_;  // By buffer.
   std::vector<std::size_t> stale_;               // Of rebind(), which reuses its storage.
   std::vector<CUgraphNode> nodes_;

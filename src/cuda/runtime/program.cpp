@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 #include <set>
+#include <utility>
 
 namespace kiln::cuda {
 namespace {
@@ -44,19 +45,26 @@ class CudaRunner : public Runner {
     return fault;
   }
 
-  // Steps overlap, so a step's time is what it adds to the run of steps before it.
+  // Steps overlap and leave their results in L2, so a step's time is what it adds to a run of the steps before it.
+  // Runs are kept short, since their noise grows with their length.
   std::vector<double> profile(Queue& queue, const Bindings& bindings) override {
-    constexpr std::size_t kMaxRun = 256;
+    constexpr double kLongestRunSeconds = 150e-6;
     constexpr double kBudgetSeconds = 4e-3;
-    bind(queue, bindings);
+    enqueue(queue, bindings);
+    const auto time = [&](std::size_t start, std::size_t end) {
+      return make_graph(std::span(program_->steps()).subspan(start, end - start), {})
+          .time(static_cast<Stream&>(queue), kBudgetSeconds);
+    };
     std::vector<double> seconds;
+    std::size_t start = 0;
     double before = 0;
-    for (std::size_t end = 0; end < program_->steps().size(); ++end) {
-      const std::size_t start = end / kMaxRun * kMaxRun;
-      const LaunchGraph run = make_graph(std::span(program_->steps()).subspan(start, end + 1 - start), {});
-      const double total = run.time(static_cast<Stream&>(queue), kBudgetSeconds);
-      seconds.push_back(std::max(total - (start == end ? 0 : before), 0.0));
-      before = total;
+    for (std::size_t step = 0; step < program_->steps().size(); ++step) {
+      if (before > kLongestRunSeconds && start + 1 < step) {
+        start = step - 1;
+        before = time(start, step);
+      }
+      const double total = time(start, step + 1);
+      seconds.push_back(std::max(total - std::exchange(before, total), 0.0));
     }
     // The runs above read stale data, and may have taken it for a fault.
     take_fault();

@@ -34,7 +34,7 @@ constexpr std::int64_t kReferenceTerms = 1 << 24;
 constexpr double kTolerance = 1e-2;
 constexpr double kStrictTolerance = 1e-4;
 // Until a chain has been timed, it is credited with this share of its guess.
-constexpr double kChainOptimism = 0.85;
+constexpr double kChainOptimism = 0.8;
 
 void log_line(const std::string& text) {
   static const bool enabled = std::getenv("KILN_LOG_TUNING") != nullptr;
