@@ -69,7 +69,7 @@ std::vector<Merge> offer_chains(const StepPlan& plan, std::size_t max_length) {
   std::vector<Merge> merges;
   for (int first = 0; first < count; ++first) {
     const Node* main = main_of(plan, plan.steps[first]);
-    if (main == nullptr || !main->is<op::Conv, op::Pool>()) continue;
+    if (main == nullptr || !main->is<op::Conv, op::ConvTranspose, op::Pool>()) continue;
     for (std::vector<int> members{first}; members.size() < max_length;) {
       const int last = members.back();
       const ValueId link = result_of(last);
