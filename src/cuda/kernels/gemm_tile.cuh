@@ -187,7 +187,8 @@ struct GemmTile {
       for (int first = 0; first < Sums::kRunsPerRow; first += kPixelRuns) {
         float totals[most(S::kProjections, 1)] = {};
 #pragma unroll
-        for (int run = first; run < first + kPixelRuns; ++run) {
+        for (int i = 0; i < kPixelRuns; ++i) {
+          const int run = first + i;
           const auto x = widen(result_of(p, sums, row, run, watch));
 #pragma unroll
           for (int output = 0; output < S::kProjections; ++output) {
@@ -198,8 +199,9 @@ struct GemmTile {
         }
         Cell cell = tiles.output_cell(position(row), first, 0);
 #pragma unroll
-        for (cell.c = 0; cell.c < S::kProjections; ++cell.c) {
-          const float total = across<kPixelLanes>(totals[cell.c], [](float a, float b) { return a + b; });
+        for (int output = 0; output < S::kProjections; ++output) {
+          cell.c = output;
+          const float total = across<kPixelLanes>(totals[output], [](float a, float b) { return a + b; });
           if (!cell.exists || threadIdx.x % kPixelLanes != cell.c % kPixelLanes) continue;
           S::finish_follower(p, cell, Pack<float, 1>{total + S::projection_bias(p, cell.c)}, {}, watch);
         }
