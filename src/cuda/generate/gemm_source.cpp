@@ -116,7 +116,7 @@ class GemmWriter {
       out_.open("{}", head == problem_.heads.back() ? "" : fmt::format("if (at.c < {})", end));
       const Position at = cell_position(start == 0 ? "at.c" : out_.let("int", "at.c - {}", start));
       const std::string result = write_finish(out_, task_.step, *head, sides, at, width_);
-      if (problem_.heads.size() == 1) out_.line("return {};", result);
+      out_.line("return {};", problem_.heads.size() == 1 ? result : "");
       out_.close();
       start = end;
     }
