@@ -31,6 +31,7 @@ struct ChainLayer {
 
 struct ChainProblem {
   ValueId image = 0;
+  std::optional<TensorMapSpec> image_map;
   std::vector<ChainLayer> layers;
   std::vector<Shape> shapes;  // Of the image, and then of each layer's result.
   Ints padded_channels;       // Likewise.
@@ -52,6 +53,7 @@ struct ChainRegion {
   std::array<std::int64_t, 2> scale{1, 1};  // Its corner is the tile's times this, less the offset.
   std::array<std::int64_t, 2> offset{};
   bool is_sliced = false;
+  bool is_dealt = false;      // Each line holds its even pixels and then its odd ones.
   std::int64_t channels = 0;  // In one block.
   std::int64_t pitch = 0;
   std::int64_t address = 0;
@@ -68,6 +70,7 @@ struct ChainLayout {
   std::vector<ChainRegion> regions;  // As ChainProblem::shapes.
   std::array<std::int64_t, 2> tiles{};
   bool shares_last_layer = false;
+  bool copies_input_whole = false;  // With the tensor copy engine.
   std::int64_t weight_bytes = 0;
   std::int64_t partial_address = 0;
   std::int64_t shared_bytes = 0;

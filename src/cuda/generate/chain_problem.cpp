@@ -13,6 +13,7 @@ using Kind = ChainLayer::Kind;
 constexpr std::int64_t kMaxTaps = 64;  // Taps are unrolled.
 constexpr std::int64_t kStepBytes = 512;
 constexpr std::int64_t kDepthwiseStepBytes = 64;
+constexpr std::int64_t kLeastTensorCopyBytes = 6144;  // The threads fetch less than this sooner.
 constexpr std::int64_t kMaxExtent = 1 << 24;
 
 std::optional<ChainLayer> layer_of(const Task& task, const Stage& stage, bool is_first) {
@@ -51,8 +52,8 @@ bool is_stored_as_half(const StepPlan& plan, ValueId value) {
 // Short runs suit shared memory's banks, and long ones suit stores to memory.
 int run_of(const ChainLayer& layer, std::int64_t channels, bool is_last) {
   if (layer.kind == Kind::kMaxPool) return 8;
-  if (layer.kind == Kind::kDepthwise || !layer.is_written || channels % 4 != 0) return 2;
-  return is_last && round_up(channels, 16) % 32 == 0 ? 8 : 4;
+  if (!layer.is_written || channels % 4 != 0) return 2;
+  return is_last && layer.mixes_channels() && round_up(channels, 16) % 32 == 0 ? 8 : 4;
 }
 
 std::int64_t record_bytes(const ChainLayer& layer, std::int64_t input_channels) {
@@ -98,6 +99,8 @@ bool size_regions(const ChainProblem& problem, const ChainConfig& config, ChainL
                           layout.tiles[axis] * core >= problem.shapes[i + 1][axis + 1];
       if (problem.layers[i].is_written && !covers) return false;
       ChainRegion& read = layout.regions[i];
+      read.is_dealt = axis == 1 && i > 0 && window.strides[1] == 2 && problem.layers[i].kind != Kind::kMaxPool &&
+                      problem.layers[i - 1].taps() == 1;
       read.size[axis] = (made.size[axis] - 1) * window.strides[axis] + window.span(axis);
       read.scale[axis] = made.scale[axis] * window.strides[axis];
       read.offset[axis] = made.offset[axis] * window.strides[axis] + window.before[axis];
@@ -140,6 +143,10 @@ std::optional<ChainProblem> chain_problem(const Task& task) {
   // One dense layer or one pool has better kernels.
   const bool is_pointless = stages.size() == 1 && (first == Kind::kDense || first == Kind::kMaxPool);
   if (is_pointless || (first != Kind::kStem && !is_copyable)) return {};
+  // The tensor copy engine pads with zeros only.
+  if (task.context.target.is_hopper() && first != Kind::kStem && first != Kind::kMaxPool) {
+    problem.image_map = image_tensor_map(task.plan, problem.image, DType::kFloat16);
+  }
   return problem;
 }
 
@@ -148,7 +155,7 @@ std::optional<ChainLayout> chain_layout(const ChainProblem& problem, const Chain
   if (!size_regions(problem, config, layout) || (config.slices > 1 && !mark_slices(problem, config.slices, layout)))
     return {};
 
-  std::int64_t end = 16;  // After a barrier.
+  std::int64_t end = 16;  // After two barriers.
   const auto take = [&](std::int64_t bytes) { return std::exchange(end, end + round_up(bytes, 16)); };
   // The image's region, then two that the layers write in turn.
   std::array<std::int64_t, 3> room{};
@@ -166,6 +173,7 @@ std::optional<ChainLayout> chain_layout(const ChainProblem& problem, const Chain
     region.weight_address = take(region.channels / 16 * region.record_bytes);
   }
   layout.weight_bytes = end;
+  end = round_up(end, 128);  // For the tensor copy engine.
   const std::array starts{take(room[0]), take(room[1]), take(room[2])};
   for (std::size_t i = 0; i < layout.regions.size(); ++i) layout.regions[i].address = starts[room_of(i)];
   if (layout.shares_last_layer) {
@@ -177,6 +185,9 @@ std::optional<ChainLayout> chain_layout(const ChainProblem& problem, const Chain
     layout.partial_address = take(round_up(parcels, config.slices) * parcel_floats * 4);
   }
   layout.shared_bytes = end;
+  const ChainRegion& input = layout.regions[0];
+  layout.copies_input_whole = problem.image_map && std::max({input.size[0], input.size[1], input.pitch / 2}) <= 256 &&
+                              input.pixels() * input.pitch >= kLeastTensorCopyBytes;
   return layout;
 }
 

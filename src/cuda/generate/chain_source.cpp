@@ -71,6 +71,7 @@ class ChainWriter {
                     {"kWidth", region.size[1]},
                     {"kChannels", region.channels},
                     {"kSliced", region.is_sliced},
+                    {"kDealt", region.is_dealt},
                     {"kScaleY", region.scale[0]},
                     {"kScaleX", region.scale[1]},
                     {"kOffsetY", region.offset[0]},
@@ -84,6 +85,17 @@ class ChainWriter {
 
   void write_input() {
     open_region(0);
+    out_.constants({{"kCopiedWhole", layout_.copies_input_whole}});
+    if (layout_.copies_input_whole) {
+      // The box is as deep as the pitch. What it reads past the block's channels is never used.
+      const ChainRegion& region = layout_.regions[0];
+      TensorMapSpec map = *problem_.image_map;
+      map.box = {static_cast<std::uint32_t>(region.pitch / 2), static_cast<std::uint32_t>(region.size[1]),
+                 static_cast<std::uint32_t>(region.size[0]), 1};
+      map.swizzled = false;
+      out_.add_tensor_map(map);
+      return out_.close(";");
+    }
     Emitter emitter(out_, *problem_.layers.front().stage);
     if (problem_.layers.front().kind == Kind::kStem) {
       out_.open("static float source(const Params& p, const Cell& at, Watch& watch)");

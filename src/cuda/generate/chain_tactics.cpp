@@ -24,7 +24,7 @@ struct BlockShape {
   int threads;
   int resident_blocks;
 };
-constexpr std::array<BlockShape, 3> kBlockShapes{{{128, 4}, {256, 2}, {512, 2}}};
+constexpr std::array<BlockShape, 5> kBlockShapes{{{128, 4}, {256, 2}, {256, 3}, {512, 1}, {512, 2}}};
 
 // The clocks that a layer takes on one tile.
 struct LayerCost {
@@ -88,6 +88,9 @@ class ChainSearch {
       if (layout->shares_last_layer &&
           last.pixels() * last.channels > kMaxSharedSumsPerThread * threads * config.slices)
         continue;
+      if (resident_blocks == 3 &&
+          (blocks_that_fit(target_, layout->shared_bytes) < 3 || tiles * config.slices <= 2 * target_.multiprocessors))
+        continue;
       config.threads = threads;
       config.resident_blocks = resident_blocks;
       const std::int64_t resident =
@@ -103,7 +106,7 @@ class ChainSearch {
     const ChainLayer& layer = problem_.layers[index];
     const ChainRegion& region = layout.regions[index + 1];
     const auto taps = static_cast<double>(layer.taps());
-    const double conflicts = layer.window.strides[1] % 2 == 0 ? 2 : 1;
+    const double conflicts = layer.window.strides[1] % 2 == 0 && !layout.regions[index].is_dealt ? 2 : 1;
     const double epilogue = epilogues_[index] + (layer.is_written ? 2 : 0.7);
     // For one warp's item: instructions, shared-memory wavefronts, matrix products, and its longest dependent path.
     double items = 0;
@@ -121,15 +124,17 @@ class ChainSearch {
       const double loads = layer.mixes_channels() ? tiles : sums / 4;
       const double weight_loads = columns / (layer.kind == Kind::kDepthwise ? 64.0 : 16.0);
       items = static_cast<double>(ceil_div(region.pixels(), std::int64_t{16} * tiles) * (region.channels / columns));
-      products = steps * sums / 4;
+      products = steps * sums / 4 * (layer.kind == Kind::kDepthwise && layer.run == 4 ? 1.8 : 1);
       instructions = products + steps * (loads + (layer.kind == Kind::kDepthwise ? 24 : 1) * weight_loads) +
                      sums * (epilogue + 0.3) + (layer.is_written ? 50 : 20) * tiles + 40;
       wavefronts = steps * (loads * 4 * (layer.kind == Kind::kStem ? 1 : conflicts) + 4 * weight_loads) + sums / 2 +
                    columns / 8.0;
+      // Each store to memory touches 8 lines.
+      if (layer.is_written) wavefronts += 8 * sums / layer.run;
       path = 20 * steps;
     }
     const double shared = items * std::max({instructions / 4, wavefronts, 2 * products}) +
-                          0.4 * items * (instructions / 4 + wavefronts + products);
+                          0.25 * items * (instructions / 4 + wavefronts + products);
     const double rounds = std::ceil(items * 32 / threads);
     return {std::max(rounds * (1.8 * instructions + path + 100), shared + 150), shared};
   }
@@ -177,15 +182,17 @@ class ChainSearch {
     const double weight_clocks =
         (waves - early) * together * static_cast<double>(layout.weight_bytes) / 40 + (waves - 1) * 800;
     const double clocks = waves * static_cast<double>(ceil_div(tiles, config.blocks)) * tile_clocks + weight_clocks;
-    return kStepMicroseconds + overlapped(clocks / kClocksPerMicrosecond, floor_);
+    // A block that takes all the registers keeps the next step from starting early.
+    return kStepMicroseconds + (config.resident_blocks == 1 ? 0.5 : 0) +
+           overlapped(clocks / kClocksPerMicrosecond, floor_);
   }
 
   Tactic tactic_of(const Found& found) const {
     const ChainConfig& config = found.config;
     const std::string family = config.slices > 1 ? "chain sliced" : "chain";
     return {.family = family,
-            .variant = fmt::format("{} {}x{}x{} of {} threads", family, config.tile[0], config.tile[1], config.slices,
-                                   config.threads),
+            .variant = fmt::format("{} {}x{}x{} of {} threads x{}", family, config.tile[0], config.tile[1],
+                                   config.slices, config.threads, config.resident_blocks),
             .settings = fmt::format("blocks {}", config.blocks * config.slices),
             .cost = found.cost,
             .generate = [task = task_, problem = shared_problem_, config] {

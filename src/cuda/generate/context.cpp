@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstring>
 
+#include "cuda/generate/emitter.h"
 #include "plan/fusion.h"
 #include "support/hash.h"
 #include "support/parallel.h"
@@ -58,6 +59,21 @@ Arithmetic KernelContext::arithmetic(const Graph& graph, const Node& convolution
     if (largest == 0 || (largest >= kSmallestSafe && largest <= kLargestSafe)) return Arithmetic::kFloat16;
   }
   return wanted != Precision::kStrictFp32 && target.arch >= 80 ? Arithmetic::kTf32 : Arithmetic::kFloat32;
+}
+
+std::optional<TensorMapSpec> image_tensor_map(const StepPlan& plan, ValueId image, DType dtype) {
+  const auto& view = plan.views[image];
+  const Shape& shape = plan.graph->shape(image);
+  if (!view || plan.stored_type(*view) != dtype || !is_vectorisable(*view, dtype, 8) ||
+      std::ranges::min(view->strides) <= 0 || std::ranges::max(shape) >= std::int64_t{1} << 31) {
+    return {};
+  }
+  using Element = TensorMapSpec::Element;
+  TensorMapSpec map{.address = address_of(plan, *view),
+                    .element = dtype == DType::kFloat16 ? Element::kFloat16 : Element::kFloat32};
+  std::ranges::reverse_copy(shape, map.sizes.begin());
+  for (int axis = 0; axis < 3; ++axis) map.byte_strides[axis] = view->strides[2 - axis] * size_of(dtype);
+  return map;
 }
 
 WeightSource plain_weights(const KernelContext& context, const Tensor& tensor) {

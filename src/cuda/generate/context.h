@@ -44,6 +44,9 @@ inline Address address_of(const StepPlan& plan, const View& view) {
   return {.index = view.buffer, .offset = view.offset * static_cast<std::int64_t>(size_of(plan.stored_type(view)))};
 }
 
+// All of a tensor map but its box. Nothing unless the image is stored as `dtype`, in pixels aligned to 16 bytes.
+std::optional<TensorMapSpec> image_tensor_map(const StepPlan& plan, ValueId image, DType dtype);
+
 // The tensor's bytes as they are.
 WeightSource plain_weights(const KernelContext& context, const Tensor& tensor);
 

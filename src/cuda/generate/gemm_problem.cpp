@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "cuda/generate/emitter.h"
 #include "cuda/generate/gemm.h"
 #include "graph/scalar.h"
 #include "plan/fusion.h"
@@ -132,25 +131,12 @@ GemmGeometry::GemmGeometry(const GemmProblem& problem, const GemmConfig& config)
 }
 
 std::optional<TensorMapSpec> gemm_tensor_map(const Task& task, const GemmProblem& problem, const GemmConfig& config) {
-  const auto& view = task.plan.views[problem.image];
-  const std::int64_t bytes = problem.element_bytes();
-  const auto chunk = static_cast<std::uint32_t>(problem.layout.row_bytes / bytes);
-  if (!view || task.plan.stored_type(*view) != problem.element() || problem.layout.folds_taps ||
-      !is_vectorisable(*view, problem.element(), 8) || std::ranges::min(view->strides) <= 0) {
-    return {};
-  }
+  std::optional<TensorMapSpec> whole = image_tensor_map(task.plan, problem.image, problem.element());
+  const auto chunk = static_cast<std::uint32_t>(problem.layout.row_bytes / problem.element_bytes());
   // The padding of a group's last chunk must read as zeros, not as the next group.
-  if (problem.groups > 1 && problem.channels % chunk != 0) return {};
-
-  using Element = TensorMapSpec::Element;
-  TensorMapSpec map{.address = address_of(task.plan, *view),
-                    .element = problem.arithmetic == Arithmetic::kFloat16 ? Element::kFloat16
-                               : problem.arithmetic == Arithmetic::kTf32  ? Element::kTf32
-                                                                          : Element::kFloat32};
-  const Shape& shape = task.plan.graph->shape(problem.image);
-  if (std::ranges::max(shape) >= std::int64_t{1} << 31) return {};
-  std::ranges::reverse_copy(shape, map.sizes.begin());
-  for (int axis = 0; axis < 3; ++axis) map.byte_strides[axis] = view->strides[2 - axis] * bytes;
+  if (!whole || problem.layout.folds_taps || (problem.groups > 1 && problem.channels % chunk != 0)) return {};
+  TensorMapSpec& map = *whole;
+  if (problem.arithmetic == Arithmetic::kTf32) map.element = TensorMapSpec::Element::kTf32;
 
   if (config.reuses_image() && (problem.x.stride != 1 || problem.y.stride != 1)) return {};
   if (config.loader == GemmConfig::Loader::kPatch) {

@@ -41,6 +41,7 @@ struct TensorMapSpec {
   std::array<std::uint64_t, 3> byte_strides{};
   std::array<std::uint32_t, 4> box{};  // For im2col, channels and pixels only.
   bool im2col = false;
+  bool swizzled = true;  // Over the box's rows.
   std::array<int, 2> lower_corner{};
   std::array<int, 2> upper_corner{};
   std::array<std::uint32_t, 4> steps{1, 1, 1, 1};

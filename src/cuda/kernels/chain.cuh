@@ -10,9 +10,6 @@
 #pragma once
 
 #include "cuda/kernels/chain_layer.cuh"
-#if __CUDA_ARCH__ >= 900
-#include "cuda/kernels/hopper.cuh"
-#endif
 
 namespace kiln::device {
 
@@ -110,6 +107,7 @@ inline void run_layers(const Params& p, LayerList<First, Rest...> /*layers*/) {
 
   Watch watch;
   ChainInput<typename S::Input> input;
+  input.prepare(p);
   wait_for_earlier_steps();
   input.fetch(p, corner_of(blockIdx.x), watch);
   input.commit(p, corner_of(blockIdx.x), watch);
@@ -119,6 +117,7 @@ inline void run_layers(const Params& p, LayerList<First, Rest...> /*layers*/) {
     if (has_next) input.fetch(p, corner_of(tile + gridDim.x), watch);
     await_copies();
     __syncthreads();
+    input.await();
     run_layer<S, First>(p, corner_of(tile), watch);
     if (has_next) {
       if constexpr (First::kIsLast) __syncthreads();

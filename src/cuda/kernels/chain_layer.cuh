@@ -61,7 +61,10 @@ struct ChainLayer {
       for (int tile = 0; tile < L::kTiles; ++tile)
         windows[tile] = window(first_pixel(item) + tile * 16 + threadIdx.x % 16);
       if constexpr (L::kKind == LayerKind::kDense) add_dense(sums, windows, records);
-      if constexpr (L::kKind == LayerKind::kDepthwise) add_depthwise(sums, windows, records, first_column(item));
+      if constexpr (L::kKind == LayerKind::kDepthwise) {
+        if constexpr (L::kRun == 2) add_depthwise(sums, windows, records, first_column(item));
+        if constexpr (L::kRun == 4) add_depthwise_in_runs(sums, windows, records, first_column(item));
+      }
     }
     return sums;
   }
@@ -190,13 +193,16 @@ struct ChainLayer {
   // The corner of a pixel's window. Rows past the last pixel repeat it.
   static u32 window(u32 pixel) {
     pixel = min(pixel, Out::kPixels - 1);
-    return Region<From>::address(pixel / L::kWidth * (L::kStrideY * From::kWidth) + pixel % L::kWidth * L::kStrideX, 0);
+    return Region<From>::address(
+        pixel / L::kWidth * (L::kStrideY * From::kWidth) + Out::x_of(pixel) * (From::kDealt ? 1 : L::kStrideX), 0);
   }
 
   // Taps past the last, which have weights of zero, repeat it.
   static constexpr u32 tap_offset(u32 tap) {
     tap = tap < kTaps ? tap : kTaps - 1;
-    return (tap / L::kTapsX * L::kDilationY * From::kWidth + tap % L::kTapsX * L::kDilationX) * From::kPitch;
+    return (tap / L::kTapsX * L::kDilationY * From::kWidth +
+            Region<From>::place_in_line(tap % L::kTapsX * L::kDilationX)) *
+           From::kPitch;
   }
 
   static void add_step(Sums& sums, const u32 (&rows)[L::kTiles][4], u32 records, int step) {
@@ -272,6 +278,34 @@ struct ChainLayer {
           u32 rows[4];
           load_matrices<4>(rows, windows[tile] + offset + block * 16);
           mma<half>(&sums.sums[tile][block * 4], rows, diagonals);
+        }
+      }
+    }
+  }
+
+  // For a result that goes to memory, where a run must fill its sector. A step is then one tap of 16 channels, times
+  // a diagonal matrix with its columns in the order of the runs.
+  static void add_depthwise_in_runs(Sums& sums, const u32 (&windows)[L::kTiles], u32 records, int first_channel) {
+    const u32 column = threadIdx.x % 32 / 4;
+    const auto mask = [&](int block, int upper) {
+      return column / 2 * 2 + block == threadIdx.x % 4 + 4 * upper ? 0xFFFFU << column % 2 * 16 : 0;
+    };
+#pragma unroll
+    for (int tap = 0; tap < kTaps; ++tap) {
+#pragma unroll
+      for (int record = 0; record < L::kColumns / 16; ++record) {
+        const auto taps = shared_at<Pack<u32, 2>>(records + record * L::kRecordBytes + tap / 2 * 64 + column * 8);
+        u32 diagonals[4];
+#pragma unroll
+        for (int i = 0; i < 4; ++i)
+          diagonals[i] = __byte_perm(taps[i / 2], 0, tap % 2 == 0 ? 0x1010 : 0x3232) & mask(i / 2, i % 2);
+#pragma unroll
+        for (int tile = 0; tile < L::kTiles; ++tile) {
+          u32 rows[4];
+          load_matrices<4>(rows,
+                           windows[tile] + first_channel * 2 + (threadIdx.x & 16) + record * 32 + tap_offset(tap));
+          mma<half>(&sums.sums[tile][record * 8], rows, diagonals);
+          mma<half>(&sums.sums[tile][record * 8 + 4], rows, diagonals + 2);
         }
       }
     }

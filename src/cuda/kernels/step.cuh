@@ -62,7 +62,8 @@ class Watch {
   template <int N>
   Pack<half, N> rounded(const Pack<half, N>& result) {
     if constexpr (N == 1) {
-      note(result[0].bits);
+      // Not through note(): NVRTC 13.0 leaves the other half of the pair uncleared.
+      if ((result[0].bits & 0x7C00) == 0x7C00) largest_ = 0x7C00;
     } else {
 #pragma unroll
       for (int i = 0; i < N / 2; ++i) note(result.pairs[i]);

@@ -24,9 +24,10 @@ CUtensorMap encode(const TensorMapSpec& spec, CUdeviceptr address) {
                                    : spec.element == Element::kTf32  ? CU_TENSOR_MAP_DATA_TYPE_TFLOAT32
                                                                      : CU_TENSOR_MAP_DATA_TYPE_FLOAT32;
   const std::uint32_t row_bytes = spec.box[0] * (spec.element == Element::kFloat16 ? 2 : 4);
-  const CUtensorMapSwizzle swizzle = row_bytes == 128  ? CU_TENSOR_MAP_SWIZZLE_128B
-                                     : row_bytes == 64 ? CU_TENSOR_MAP_SWIZZLE_64B
-                                                       : CU_TENSOR_MAP_SWIZZLE_32B;
+  const CUtensorMapSwizzle swizzle = !spec.swizzled     ? CU_TENSOR_MAP_SWIZZLE_NONE
+                                     : row_bytes == 128 ? CU_TENSOR_MAP_SWIZZLE_128B
+                                     : row_bytes == 64  ? CU_TENSOR_MAP_SWIZZLE_64B
+                                                        : CU_TENSOR_MAP_SWIZZLE_32B;
   void* const start = reinterpret_cast<void*>(address);
   CUtensorMap map;
   if (spec.im2col) {

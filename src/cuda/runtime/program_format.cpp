@@ -11,8 +11,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StepInfo, name, operations, tactic, device, o
 namespace cuda {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Address, space, index, offset)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TensorMapSpec, address, element, sizes, byte_strides, box, im2col, lower_corner,
-                                   upper_corner, steps)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TensorMapSpec, address, element, sizes, byte_strides, box, im2col, swizzled,
+                                   lower_corner, upper_corner, steps)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Launch, kernel, grid, threads, cluster, shared_bytes, maps, pointers, numbers,
                                    weights)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Layout::Place, kind, port, offset, bytes)
