@@ -135,7 +135,8 @@ EngineInfo read_manifest(const SectionFile& file) {
   bool sound = !table.profiles.empty();
   for (const auto& profile : table.profiles) {
     info.profiles.push_back({decode_shapes(profile->min), decode_shapes(profile->opt), decode_shapes(profile->max)});
-    sound = sound && names_every_input(info.profiles.back().opt, info.model.inputs);
+    const auto& [min, opt, max] = info.profiles.back();
+    for (const Shapes* shapes : {&min, &opt, &max}) sound = sound && names_every_input(*shapes, info.model.inputs);
   }
   for (const auto& entry : table.plans) {
     const PlanSummary& plan = info.plans.emplace_back(decode_plan(*entry, file));

@@ -104,6 +104,11 @@ Route Plans::plan_within_limit(const InputShapes& shapes, std::int64_t largest_c
     const double share = static_cast<double>(room) / static_cast<double>(needs.context_bytes() + 1);
     const auto smaller = std::max<std::int64_t>(1, static_cast<std::int64_t>(share * static_cast<double>(chunk)));
     if (smaller >= chunk || !splits_into(smaller)) {
+      if (compiled && options.effort > 0) {  // Timing picks the fastest steps, which may not be the leanest.
+        CompileOptions untimed = options;
+        untimed.effort = 0;
+        return plan_within_limit(shapes, largest_chunk, untimed);
+      }
       throw Error(fmt::format(
           "{} needs {}{} of memory, of which {} is weights, but the limit is {}\n  hint: use smaller "
           "shapes, or a higher --memory-limit",

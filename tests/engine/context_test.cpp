@@ -142,6 +142,17 @@ TEST_F(Running, AMemoryLimitIsCheckedBeforeAllocating) {
   EXPECT_EQ(gpu.compiles + gpu.allocations, 0);
 }
 
+TEST(MemoryLimit, IsMetByUntimedTacticsIfTheTimedOnesNeedMore) {
+  FakeGpu gpu;
+  const Model model = small_network();
+  const Shape shape{1, 8, 8, 3};
+  RuntimeOptions options = kOnCpu;
+  options.memory_limit.bytes = build_with(gpu.opener(), model, for_shape(shape), kOnCpu).info().plans[0].memory_bytes();
+  gpu.arena_for_each_effort = 100;
+  Context context(build_with(gpu.opener(), model, for_shape(shape), options));
+  EXPECT_TRUE(answers_rightly(context, model, shape));
+}
+
 TEST_F(Running, ContextsShareAMemoryLimit) {
   options.memory_limit.bytes = on_gpu().info().plans[0].memory_bytes();
   const Engine engine = on_gpu();

@@ -109,8 +109,9 @@ class FakeRunner final : public Runner {
 
 class FakeProgram final : public Program {
  public:
-  FakeProgram(FakeGpu& gpu, Graph graph, Precision precision)
+  FakeProgram(FakeGpu& gpu, Graph graph, Precision precision, int effort)
       : gpu_(gpu), graph_(std::move(graph)), precision_(precision) {
+    info_.arena_bytes = effort * gpu.arena_for_each_effort;
     for (const Node& node : graph_.nodes()) {
       const TensorType& type = graph_.type(node.output());
       if (node.is<op::Constant>()) {
@@ -151,7 +152,7 @@ class FakeBackend final : public Backend {
   }
   std::shared_ptr<const Program> compile(const Graph& graph, const CompileOptions& options) override {
     ++gpu_.compiles;
-    return std::make_shared<FakeProgram>(gpu_, graph, options.precision);
+    return std::make_shared<FakeProgram>(gpu_, graph, options.precision, options.effort);
   }
   void prepare_general(const Graph& /*graph*/, const CompileOptions& options) override {
     gpu_.prepared.push_back(options.precision);

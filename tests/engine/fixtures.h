@@ -63,7 +63,8 @@ struct FakeGpu {
   bool lazy = false;  // Queues do nothing until they are waited for, which is as late as a GPU may.
   std::mutex mutex;
   std::map<const std::byte*, std::pair<std::size_t, std::weak_ptr<void>>, std::greater<>> pinned;
-  float error_in_relu = 0;  // Added to the result of each relu.
+  std::size_t arena_for_each_effort = 0;  // What timed tactics add to the arena.
+  float error_in_relu = 0;                // Added to the result of each relu.
 };
 
 }  // namespace kiln::test

@@ -212,9 +212,9 @@ class Tuner {
       const Stage& stage = contest.step->stages.front();
       const bool is_settled = contest.members.empty() && contest.timed == 1 &&
                               (!stage.main || base_.graph->node(*stage.main).is<op::TopK, op::NonMaxSuppression>());
-      const bool is_guessed = is_settled || !scratch_.fits(base_, *contest.step, contest.members);
-      const std::optional<Ranking> known =
-          is_guessed ? Ranking{{0, contest.tactics[0].cost}} : cached_ranking(contest.key);
+      const Ranking guess{{0, contest.tactics[0].cost}};
+      std::optional<Ranking> known = is_settled ? guess : cached_ranking(contest.key);
+      if (!known && !scratch_.fits(base_, *contest.step, contest.members)) known = guess;
       rankings_[contest.key] = known.value_or(Ranking{});
       if (!known) open.push_back(&contest);
     }

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Writes the skeletons in tensorflow/ from the zoo's Keras models. Needs tensorflow and tf-keras.
+"""Writes the skeletons in zoo/tensorflow/ from the zoo's Keras models. Needs tensorflow and tf-keras.
 
 Each model is also left whole under --out, with an input and TensorFlow's answer, for `kiln verify --expect`.
 """
@@ -13,10 +13,10 @@ from typing import Any
 
 import h5py
 import numpy as np
-import skeleton
 import tensorflow as tf
 import tf_keras
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
+from zoo import skeleton
 
 
 def seeded_model(name: str) -> tuple[Any, list[skeleton.Recipe]]:

@@ -1,0 +1,1 @@
+"""The benchmark models without their weights, and the code that fills them."""
