@@ -100,6 +100,7 @@ TEST(Schedule, EveryElementIsWrittenOnceAndBeforeItIsRead) {
   for_random_plans([](const StepPlan& plan) {
     const auto finished = finished_before(schedule(plan, Concurrency::kBranches));
     std::vector<std::vector<int>> writers;
+    writers.reserve(plan.buffers.size());
     for (const Buffer& buffer : plan.buffers) writers.emplace_back(buffer.elements, -1);
     for (int index = 0; index < std::ssize(plan.steps); ++index) {
       for (const ValueId read : plan.steps[index].reads) {
