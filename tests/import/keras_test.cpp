@@ -1,6 +1,11 @@
 #include <fmt/format.h>
 #include <hdf5.h>
+#include <sys/inotify.h>
+#include <zip.h>
 
+#include <csignal>
+
+#include "import/common/child_process.h"
 #include "reference/evaluate.h"
 #include "tests/import/files.h"
 #include "tests/import/onnx_writer.h"
@@ -14,6 +19,20 @@ using testing::HasSubstr;
 
 const std::string kUnet = "tests/data/models/unet_keras2_h5/model.h5";
 const std::string kLambda = "tests/data/models/mish_lambda_h5/model.h5";
+
+// Fails the test if anything opens the file while this lives.
+class Unopened {
+ public:
+  explicit Unopened(const std::string& path) { EXPECT_GE(inotify_add_watch(events_, path.c_str(), IN_OPEN), 0); }
+  ~Unopened() {
+    std::array<char, 1024> event{};
+    EXPECT_LT(read(events_, event.data(), event.size()), 0) << "the other file was opened";
+    close(events_);
+  }
+
+ private:
+  int events_ = inotify_init1(IN_NONBLOCK);
+};
 
 class Keras : public testing::Test {
  protected:
@@ -118,6 +137,7 @@ TEST_F(Keras, CutsAtAnyLayer) {
 
 TEST_F(Keras, Hdf5ReachesNoOtherFile) {
   const std::string other = scratch.write("other.h5", read_file(kUnet));
+  const Unopened watch(other);
   const auto link = [&](hid_t file, const char* name) {
     H5Lcreate_external(other.c_str(), name, file, name, H5P_DEFAULT, H5P_DEFAULT);
   };
@@ -130,6 +150,52 @@ TEST_F(Keras, Hdf5ReachesNoOtherFile) {
   EXPECT_THAT(refusal_of(with_replaced_weight(
                   [&](hid_t file, const char* name) { add_dataset(file, name, 12, other.c_str()); })),
               HasSubstr("another file"));
+  const auto link_on_the_way = [&](hid_t file, const char* /*name*/) {
+    constexpr const char* kGroup = "/model_weights/bridge/bridge";
+    H5Ldelete(file, kGroup, H5P_DEFAULT);
+    link(file, kGroup);
+  };
+  EXPECT_THAT(refusal_of(with_replaced_weight(link_on_the_way)), HasSubstr("is missing"));
+  const auto virtual_dataset = [&](hid_t file, const char* name) {
+    const hsize_t size = 12;
+    const hid_t space = H5Screate_simple(1, &size, nullptr);
+    const hid_t creation = H5Pcreate(H5P_DATASET_CREATE);
+    H5Pset_virtual(creation, space, other.c_str(), name, space);
+    H5Dclose(H5Dcreate2(file, name, H5T_NATIVE_FLOAT, space, H5P_DEFAULT, creation, H5P_DEFAULT));
+  };
+  EXPECT_THAT(refusal_of(with_replaced_weight(virtual_dataset)), HasSubstr("another file"));
+}
+
+TEST_F(Keras, AnArchiveReachesNoOtherFile) {
+  const std::string other = save("ReLU");
+  const std::string architecture = read_file(other);
+  const Unopened watch(other);
+  const auto refusal_with = [&](const std::string& member, const std::string& content, zip_uint32_t kind) {
+    const std::string path = scratch.write("inner/model.keras", "");
+    zip_t* zip = zip_open(path.c_str(), ZIP_TRUNCATE, nullptr);
+    zip_file_add(zip, member.c_str(), zip_source_buffer(zip, content.data(), content.size(), 0), 0);
+    zip_file_set_external_attributes(zip, 0, 0, ZIP_OPSYS_UNIX, (kind | 0644) << 16);
+    EXPECT_EQ(zip_close(zip), 0);
+    return refusal_of(path);
+  };
+  for (const std::string& member : {std::string("../model.json"), std::string("../config.json"), other}) {
+    EXPECT_THAT(refusal_with(member, architecture, S_IFREG), HasSubstr("no config.json"));
+  }
+  EXPECT_FALSE(std::filesystem::exists(scratch.path("config.json")));
+  EXPECT_THAT(refusal_with("config.json", other, S_IFLNK), HasSubstr("not valid JSON"));
+}
+
+// The library steps through its heap of strings by each object's size, and so for ever if one is 0.
+TEST_F(Keras, DamageThatLoopsTheHdf5LibraryIsRefused) {
+  std::string bytes = read_file(kUnet);
+  bytes.replace(bytes.find("GCOL") + 16, 16, 16, '\0');
+  EXPECT_THAT(refusal_of(scratch.write("looping.h5", bytes)), HasSubstr("damaged"));
+}
+
+TEST(ChildProcess, ACrashIsAnError) {
+  const ChildProcess child([](const Channel& parent) { std::raise(static_cast<int>(parent.number())); }, "it broke");
+  child.channel().send(SIGSEGV);
+  EXPECT_THAT([&] { child.channel().number(); }, testing::ThrowsMessage<Error>(HasSubstr("it broke")));
 }
 
 TEST_F(Keras, RefusesWhatIsPastALimit) {

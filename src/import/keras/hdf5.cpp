@@ -1,132 +1,107 @@
 #include "import/keras/hdf5.h"
 
-#include <hdf5.h>
-#include <hdf5_hl.h>
+#include <algorithm>
 
-#include <cstring>
-
-#include "graph/infer.h"
 #include "import/common/limits.h"
 #include "import/common/problems.h"
+#include "import/keras/hdf5_library.h"
 
 namespace kiln::keras {
 namespace {
 
-constexpr std::string_view kDamaged = "this HDF5 file is truncated or damaged; copy or save it again";
+constexpr std::uint64_t kSent = -1;  // In place of a weight's offset in the file: its elements follow.
 
-std::recursive_mutex library_mutex;
-
-// Closes an identifier of any kind.
-class Handle {
- public:
-  explicit Handle(hid_t id) : id_(id) { require(id >= 0, kDamaged); }
-  ~Handle() { H5Idec_ref(id_); }
-  Handle(const Handle&) = delete;
-  Handle& operator=(const Handle&) = delete;
-
-  operator hid_t() const { return id_; }  // NOLINT(google-explicit-constructor)
-
- private:
-  hid_t id_;
-};
-
-herr_t refuse_link(const char*, const char*, const char*, const char*, unsigned*, hid_t, void*) { return -1; }
-
-std::pair<DType, hid_t> memory_type(hid_t stored) {
-  const H5T_class_t kind = H5Tget_class(stored);
-  require(kind == H5T_FLOAT || kind == H5T_INTEGER, "a weight is not an array of numbers");
-  if (kind == H5T_INTEGER) return {DType::kInt64, H5T_NATIVE_INT64};
-  return H5Tget_size(stored) > sizeof(float) ? std::pair(DType::kFloat64, H5T_NATIVE_DOUBLE)
-                                             : std::pair(DType::kFloat32, H5T_NATIVE_FLOAT);
+void send_strings(const Channel& parent, const std::optional<std::vector<std::string>>& texts) {
+  parent.send("");
+  parent.send(texts.has_value());
+  if (!texts) return;
+  parent.send(texts->size());
+  for (const std::string& text : *texts) parent.send(text);
 }
 
-Shape extent_of(hid_t space) {
-  const int rank = H5Sget_simple_extent_ndims(space);
-  require(rank >= 0 && H5Sget_simple_extent_type(space) != H5S_NULL, kDamaged);
-  std::vector<hsize_t> sizes(rank);
-  H5Sget_simple_extent_dims(space, sizes.data(), nullptr);
-  Shape shape(sizes.begin(), sizes.end());
-  require(is_static(shape), kDamaged);
-  return shape;
+void send_weight(const Channel& parent, const Hdf5Library::Weight& weight) {
+  parent.send("");
+  parent.send(static_cast<std::uint64_t>(weight.type.dtype));
+  parent.send(weight.type.shape.size());
+  parent.send(std::as_bytes(std::span(weight.type.shape)));
+  parent.send(weight.offset.value_or(kSent));
+  if (!weight.offset) parent.send(weight.elements.bytes());
 }
 
 }  // namespace
 
-Hdf5File::Hdf5File() : lock_(library_mutex) {
-  H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
-  H5PLset_loading_state(0);
-  access_ = H5Pcreate(H5P_DATASET_ACCESS);
-  H5Pset_elink_cb(access_, refuse_link, nullptr);
+Hdf5File::Hdf5File(const std::string& path) : file_(path), size_(file_->size()) {}
+
+Hdf5File::Hdf5File(Image image) : image_(std::move(image.bytes)), size_(image_.size()) {}
+
+ChildProcess Hdf5File::start() {
+  return {[this](const Channel& parent) { serve(parent); }, kDamagedHdf5};
 }
 
-Hdf5File::Hdf5File(const std::string& path) : Hdf5File() {
-  const Handle properties(H5Pcreate(H5P_FILE_ACCESS));
-  H5Pset_file_locking(properties, false, true);
-  file_ = H5Fopen(path.c_str(), H5F_ACC_RDONLY, properties);
-  hsize_t size = 0;
-  require(file_ >= 0 && H5Fget_filesize(file_, &size) >= 0, kDamaged);
-  size_ = size;
+// An answer starts with the text of an error, which is empty if there is none.
+void Hdf5File::serve(const Channel& parent) {
+  ChildProcess::allow_seconds(kMaxHdf5Seconds);
+  Hdf5Library library = file_ ? Hdf5Library(file_->path(), size_) : Hdf5Library(std::span(image_));
+  while (true) {
+    const auto question = static_cast<Question>(parent.number());
+    const std::string path = parent.text(-1);
+    const std::string attribute = parent.text(-1);
+    ChildProcess::allow_seconds(kMaxHdf5Seconds);
+    try {
+      if (question == Question::kStrings) {
+        send_strings(parent, library.strings(path, attribute));
+      } else if (question == Question::kRead) {
+        send_weight(parent, library.read(path));
+      } else {
+        const bool found = library.has(path);
+        parent.send("");
+        parent.send(found);
+      }
+    } catch (const Error& error) {
+      parent.send(error.what());
+    }
+  }
 }
 
-Hdf5File::Hdf5File(Image image) : Hdf5File() {
-  image_ = std::move(image.bytes);
-  size_ = image_.size();
-  file_ = H5LTopen_file_image(image_.data(), size_, H5LT_FILE_IMAGE_DONT_COPY | H5LT_FILE_IMAGE_DONT_RELEASE);
-  require(file_ >= 0, kDamaged);
+Channel Hdf5File::ask(Question question, const std::string& path, const std::string& attribute) const {
+  const Channel child = child_.channel();
+  child.send(static_cast<std::uint64_t>(question));
+  child.send(path);
+  child.send(attribute);
+  const std::string error = child.text(kMaxJsonBytes);
+  require(error.empty(), error);
+  return child;
 }
 
-Hdf5File::~Hdf5File() {
-  if (file_ >= 0) H5Fclose(file_);
-  H5Pclose(access_);
-}
-
-bool Hdf5File::has(const std::string& path) const {
-  H5L_info2_t link;
-  if (H5Lget_info2(file_, path.c_str(), &link, access_) < 0) return false;
-  require(link.type != H5L_TYPE_EXTERNAL, quote(path) + " is a link to another file, which is never followed");
-  return true;
-}
+bool Hdf5File::has(const std::string& path) const { return ask(Question::kHas, path).number() != 0; }
 
 std::optional<std::vector<std::string>> Hdf5File::strings(const std::string& path, const std::string& attribute) const {
-  if (H5Aexists_by_name(file_, path.c_str(), attribute.c_str(), access_) <= 0) return {};
-  const Handle handle(H5Aopen_by_name(file_, path.c_str(), attribute.c_str(), H5P_DEFAULT, access_));
-  const Handle type(H5Aget_type(handle));
-  const Handle space(H5Aget_space(handle));
-  const auto count = static_cast<std::size_t>(H5Sget_simple_extent_npoints(space));
+  const Channel child = ask(Question::kStrings, path, attribute);
+  if (child.number() == 0) return {};
   std::vector<std::string> texts;
-  if (count == 0) return texts;
-  const std::size_t width = H5Tget_size(type);
-  require(H5Tget_class(type) == H5T_STRING && width > 0 && count <= size_ / width, kDamaged);
-  if (H5Tis_variable_str(type) > 0) {
-    std::vector<char*> pointers(count);
-    require(H5Aread(handle, type, static_cast<void*>(pointers.data())) >= 0, kDamaged);
-    for (const char* text : pointers) texts.emplace_back(text == nullptr ? "" : text);
-    H5Treclaim(type, space, H5P_DEFAULT, static_cast<void*>(pointers.data()));
-  } else {
-    std::string bytes(count * width, '\0');
-    require(H5Aread(handle, type, bytes.data()) >= 0, kDamaged);
-    for (std::size_t at = 0; at < bytes.size(); at += width) texts.emplace_back(&bytes[at], strnlen(&bytes[at], width));
-  }
+  std::uint64_t room = size_;
+  for (std::uint64_t count = child.number(); count > 0; --count) room -= texts.emplace_back(child.text(room)).size();
   return texts;
 }
 
 Tensor Hdf5File::read(const std::string& path) const {
-  require(has(path), "the weight " + quote(path) + " is missing");
-  const Handle dataset(H5Dopen2(file_, path.c_str(), access_));
-  const Handle creation(H5Dget_create_plist(dataset));
-  require(H5Pget_layout(creation) != H5D_VIRTUAL && H5Pget_external_count(creation) == 0,
-          "the weight " + quote(path) + " is stored in another file, which is never read");
-  const auto [dtype, native] = memory_type(Handle(H5Dget_type(dataset)));
-  const TensorType type{dtype, extent_of(Handle(H5Dget_space(dataset)))};
-  check_type(type);
-  // Without compression, widening an int8 is the most that a weight can grow.
-  const std::uint64_t growth = H5Pget_nfilters(creation) > 0 ? kMaxInflation : sizeof(std::int64_t);
-  const std::uint64_t room = size_ * growth - std::min(bytes_read_, size_ * growth);
-  require(static_cast<std::uint64_t>(element_count(type.shape)) <= room / size_of(dtype),
-          "the weight " + quote(path) + " claims more data than the file holds");
+  const Channel child = ask(Question::kRead, path);
+  TensorType type{static_cast<DType>(child.number())};
+  type.shape.resize(child.number());
+  child.receive(std::as_writable_bytes(std::span(type.shape)));
   Tensor tensor(type);
-  bytes_read_ += type.byte_size();
-  require(tensor.size() == 0 || H5Dread(dataset, native, H5S_ALL, H5S_ALL, H5P_DEFAULT, tensor.data()) >= 0, kDamaged);
+  const std::span<std::byte> bytes = tensor.bytes();
+  const std::uint64_t offset = child.number();
+  if (offset == kSent) {
+    child.receive(bytes);
+    return tensor;
+  }
+  require(offset <= size_ && bytes.size() <= size_ - offset, kDamagedHdf5);
+  if (file_) {
+    file_->read(offset, bytes);
+  } else {
+    std::ranges::copy(std::as_bytes(std::span(image_)).subspan(offset, bytes.size()), bytes.begin());
+  }
   return tensor;
 }
 

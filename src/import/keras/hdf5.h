@@ -2,15 +2,18 @@
 #pragma once
 
 #include <cstdint>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "import/common/child_process.h"
 #include "kiln/tensor.h"
+#include "support/files.h"
 
 namespace kiln::keras {
 
+// The HDF5 library trusts a file's structure, and one wrong byte can crash it or loop it for ever. So it runs in a
+// child process, which this asks for each item.
 class Hdf5File {
  public:
   struct Image {
@@ -19,9 +22,6 @@ class Hdf5File {
 
   explicit Hdf5File(const std::string& path);
   explicit Hdf5File(Image image);
-  ~Hdf5File();
-  Hdf5File(const Hdf5File&) = delete;
-  Hdf5File& operator=(const Hdf5File&) = delete;
 
   bool has(const std::string& path) const;
   // An attribute that is a string or a list of them. Empty if there is no such attribute.
@@ -29,14 +29,16 @@ class Hdf5File {
   Tensor read(const std::string& path) const;
 
  private:
-  Hdf5File();
+  enum class Question : std::uint8_t { kHas, kStrings, kRead };
 
-  std::unique_lock<std::recursive_mutex> lock_;  // The library is not thread-safe.
+  ChildProcess start();
+  void serve(const Channel& parent);
+  Channel ask(Question question, const std::string& path, const std::string& attribute = {}) const;
+
+  std::optional<InputFile> file_;
   std::string image_;
-  std::uint64_t size_ = 0;
-  mutable std::uint64_t bytes_read_ = 0;
-  std::int64_t file_ = -1;
-  std::int64_t access_ = -1;  // The properties under which links are followed.
+  std::uint64_t size_;
+  ChildProcess child_ = start();
 };
 
 }  // namespace kiln::keras
