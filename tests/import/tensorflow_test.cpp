@@ -225,7 +225,6 @@ TEST_F(TensorFlow, RefusesMalformedGraphs) {
   EXPECT_THAT(with(node("a", "Neg", {"x"}) + node("y", "Neg", {"a:3"})), HasSubstr("output 3"));
   const std::string huge = "dtype: DT_FLOAT tensor_shape { dim { size: 100000000000 } } ";
   EXPECT_THAT(with(sum + tensor("a", huge + "tensor_content: 'abcd'")), HasSubstr("4 bytes"));
-  EXPECT_THAT(with(sum + tensor("a", huge + "float_val: [1, 2]")), HasSubstr("far fewer numbers"));
   EXPECT_THAT(refusal_of(file(read_file(kTrained).substr(0, 1000))), HasSubstr("cut short"));
 }
 

@@ -23,9 +23,16 @@ std::optional<Tensor> inferred(const Graph& graph, ValueId value) {
   return converted(tensor_of(elements), graph.type(value).dtype).reshaped(graph.shape(value));
 }
 
-bool is_cheap(const Node& node, std::span<const Tensor> operands, std::int64_t most_elements) {
-  return std::ranges::all_of(result_types(node.op, operands),
-                             [&](const TensorType& type) { return element_count(type.shape) <= most_elements; });
+// Adds the node's elements, or a matrix product's multiplications, to `work`.
+bool is_cheap(const Node& node, std::span<const Tensor> operands, std::int64_t most_elements, double& work) {
+  for (const TensorType& type : result_types(node.op, operands)) {
+    const std::int64_t count = element_count(type.shape);
+    if (count > most_elements) return false;
+    // NonZero gives at most a row for each element.
+    work += static_cast<double>(count != kUnknown ? count : operands[0].size() * type.shape.back()) *
+            (node.is<op::MatMul>() ? operands[0].shape().back() : 1);
+  }
+  return work <= kMaxFoldedTotal;
 }
 
 std::optional<Tensor> evaluate_within(Value value, std::size_t most_nodes, std::int64_t most_elements) {
@@ -40,17 +47,18 @@ std::optional<Tensor> evaluate_within(Value value, std::size_t most_nodes, std::
       continue;
     }
     const Node& node = graph.producer(id);
-    if (node.is<op::Input, op::If, op::Loop, op::Conv, op::ConvTranspose, op::Pool>()) return {};
+    if (node.is<op::Input, op::If, op::Loop, op::Conv, op::ConvTranspose, op::Pool, op::NonMaxSuppression>()) return {};
     if (needed.insert(graph.producer_id(id)).second)
       pending.insert(pending.end(), node.inputs.begin(), node.inputs.end());
     if (needed.size() > most_nodes) return {};
   }
+  double work = 0;
   for (const NodeId id : needed) {
     const Node& node = graph.node(id);
     std::vector<Tensor> operands;
     operands.reserve(node.inputs.size());
     for (const ValueId input : node.inputs) operands.push_back(tensors.at(input));
-    if (!is_cheap(node, operands, most_elements)) return {};
+    if (!is_cheap(node, operands, most_elements, work)) return {};
     const std::vector<Tensor> results = evaluate(node.op, operands);
     for (std::size_t i = 0; i < results.size(); ++i) tensors[node.outputs[i]] = results[i];
   }

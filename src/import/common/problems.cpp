@@ -32,7 +32,8 @@ std::string report(const std::vector<Problem>& problems) {
       groups[entry->second].second.push_back(quote(problem.origin.name));
     }
   }
-  std::string text = problems.size() > 1 ? fmt::format("{} nodes cannot be imported", problems.size()) : "";
+  const char* bound = std::ssize(problems) >= kMaxProblems ? "at least " : "";
+  std::string text = problems.size() > 1 ? fmt::format("{}{} nodes cannot be imported", bound, problems.size()) : "";
   for (const auto& [first, others] : groups) text += (text.empty() ? "" : "\n") + report(*first, others);
   return text;
 }

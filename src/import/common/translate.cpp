@@ -212,6 +212,7 @@ void convert_nodes(Graph& graph, const std::vector<SourceNode>& nodes, const std
   Names failed;
   for (const std::size_t index : plan.order) {
     const SourceNode& node = nodes[index];
+    if (std::ssize(problems) >= kMaxProblems) break;
     if (graph.node_count() > kMaxImportedNodes) throw too_many_nodes();
     try {
       graph.set_origin(node.origin);

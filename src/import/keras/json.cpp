@@ -14,11 +14,12 @@ using Json = nlohmann::json;
 
 constexpr std::string_view kNumberKey = "__float__";
 
-// Rewrites Python's bare NaN and Infinity as {"__float__": "NaN"}, and checks the nesting.
+// Rewrites Python's bare NaN and Infinity as {"__float__": "NaN"}, and checks the limits.
 std::string strict_json(std::string_view text) {
   std::string result;
   result.reserve(text.size());
   int depth = 0;
+  std::int64_t values = 0;
   bool in_string = false;
   for (std::size_t i = 0; i < text.size(); ++i) {
     const char c = text[i];
@@ -26,12 +27,17 @@ std::string strict_json(std::string_view text) {
       const std::string_view word = text.substr(i, text.find_first_not_of("-NaInfity", i) - i);
       result += fmt::format(R"({{"{}":"{}"}})", kNumberKey, word);
       i += word.size() - 1;
+      ++values;
       continue;
     }
     result += c;
     if (in_string && c == '\\' && i + 1 < text.size()) result += text[++i];
     if (c == '"') in_string = !in_string;
     if (!in_string) depth += (c == '[' || c == '{' ? 1 : 0) - (c == ']' || c == '}' ? 1 : 0);
+    if (!in_string && (c == ',' || c == '[' || c == '{')) ++values;
+    if (values > kMaxJsonValues) {
+      throw Error(fmt::format("the architecture holds more than {} values, which is the limit", kMaxJsonValues));
+    }
     if (depth > kMaxJsonDepth) throw Error(fmt::format("the architecture nests more than {} deep", kMaxJsonDepth));
   }
   return result;

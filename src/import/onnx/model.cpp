@@ -160,8 +160,13 @@ std::shared_ptr<const GraphDef> with_captures(GraphDef graph) {
 struct Reader {
   std::string folder;
   int opset = 0;
+  std::int64_t& densified;  // The elements of the model's sparse tensors so far.
 
   Weight weight(auto& proto) const {
+    if constexpr (requires { proto.indices(); }) {
+      densified += element_count(stored_type(DType::kBool, proto.dims()).shape);
+      require(densified <= kMaxFoldedTotal, "its sparse tensors are too large to be made dense; store them dense");
+    }
     try {
       return {.tensor = load(proto, folder)};
     } catch (const Unsupported& error) {
@@ -293,9 +298,10 @@ Model read_model(const std::string& path) {
   require(proto.has_graph() && proto.opset_import_size() > 0,
           "this ONNX file has no graph or no opset, so it is truncated or damaged; copy or export it again");
   Model model{.opset = own_opset(proto.opset_import(), 0)};
-  model.graph = Reader{folder_of(path), model.opset}.graph(*proto.mutable_graph());
+  std::int64_t densified = 0;
+  model.graph = Reader{folder_of(path), model.opset, densified}.graph(*proto.mutable_graph());
   for (pb::FunctionProto& function : *proto.mutable_functions()) {
-    const Reader reader{folder_of(path), own_opset(function.opset_import(), model.opset)};
+    const Reader reader{folder_of(path), own_opset(function.opset_import(), model.opset), densified};
     const std::string key = function_key(plain_domain(function.domain()), function.name(), function.overload());
     model.functions[key] = reader.function(function);
   }

@@ -73,10 +73,10 @@ template <class T>
 Value from_list(Graph& graph, const TensorType& type, const auto& numbers) {
   const std::int64_t count = element_count(type.shape);
   require(numbers.size() <= count, "the tensor has more numbers than its shape holds");
-  const bool uniform = numbers.size() <= 1 && count > kSmallTensor;
-  require(uniform || count <= std::max<std::int64_t>(numbers.size(), kMaxFoldedElements),
-          "the tensor has far fewer numbers than its shape holds");
-  Tensor tensor({type.dtype, uniform ? Shape{} : type.shape});
+  // A long run of repeats is left to the graph, so that it takes no memory here.
+  const std::int64_t given = std::max(numbers.size(), 1);
+  const bool is_short = count > std::max(kSmallTensor, 8 * given);
+  Tensor tensor({type.dtype, is_short ? Shape{given} : type.shape});
   const std::span<T> elements = tensor.elements<T>();
   for (std::int64_t i = 0; i < std::ssize(elements); ++i) {
     const auto number = numbers.empty() ? 0 : numbers[std::min<std::int64_t>(i, numbers.size() - 1)];
@@ -87,7 +87,10 @@ Value from_list(Graph& graph, const TensorType& type, const auto& numbers) {
     }
   }
   const Value value = constant(graph, std::move(tensor));
-  return uniform ? broadcast(value, ints(graph, type.shape)) : value;
+  if (!is_short) return value;
+  if (given == 1) return broadcast(reshape(value, Shape{}), ints(graph, type.shape));
+  const Value repeats = broadcast(slice(value, 0, given - 1, given), ints(graph, {count - given}));
+  return reshape(concat({value, repeats}, 0), type.shape);
 }
 
 Value from_list(Graph& graph, const TensorType& type, const pb::Tensor& stored) {
