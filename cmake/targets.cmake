@@ -67,7 +67,7 @@ function(kiln_flatbuffers target schema)
   add_custom_command(
     OUTPUT ${header}
     COMMAND flatbuffers::flatc --cpp --cpp-std c++17 --scoped-enums --gen-object-api ${ARGN}
-            -o ${KILN_GENERATED_DIR}/${folder} ${schema}
+            --cpp-include support/flatbuffer_vectors.h -o ${KILN_GENERATED_DIR}/${folder} ${schema}
     DEPENDS ${schema}
     VERBATIM)
   add_custom_target(${target}_${stem}_schema DEPENDS ${header})

@@ -190,21 +190,28 @@ class GraphReader {
   }
   void load(const format::AttributeT& attribute, Tensor& tensor) {
     if (!attribute.tensor) file_.damaged("a constant is missing");
-    const format::TensorT& table = *attribute.tensor;
+    tensor = decode_tensor(*attribute.tensor);
+    const auto is_bool = [](std::byte stored) { return stored <= std::byte{1}; };
+    if (tensor.dtype() == DType::kBool && !std::ranges::all_of(tensor.bytes(), is_bool)) {
+      file_.damaged("a bool is neither true nor false");
+    }
+  }
+
+  Tensor decode_tensor(const format::TensorT& table) {
     const TensorType type = decode(*table.type, file_);
     const auto size = table.section.empty() ? table.bytes.size() : file_.size(table.section);
     if (!is_static(type.shape) || size != type.byte_size()) file_.damaged("a constant has the wrong size");
     if (table.section.empty()) {
-      tensor = Tensor(type);
+      Tensor tensor(type);
       std::ranges::copy(std::as_bytes(std::span(table.bytes)), tensor.bytes().begin());
-      return;
+      return tensor;
     }
     std::shared_ptr<Tensor>& elements = sections_[table.section];
     if (!elements) {
       elements = std::make_shared<Tensor>(type);
       file_.read(table.section, elements->bytes());
     }
-    tensor = Tensor(type, elements->data(), elements);
+    return {type, elements->data(), elements};
   }
 
   const SectionFile& file_;

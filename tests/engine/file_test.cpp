@@ -191,6 +191,14 @@ TEST_F(EngineFile, SurvivesFuzzedTables) {
   EXPECT_GT(refused, kRounds / 4);
 }
 
+TEST_F(EngineFile, IsRefusedWithABoolThatIsNeitherTrueNorFalse) {
+  Graph graph;
+  Tensor flags = filled({DType::kBool, {2000}}, 1);
+  output("y", constant(graph, flags));
+  flags.bytes().back() = std::byte{2};
+  EXPECT_THAT(refusal_of([&] { round_trip(graph); }), HasSubstr("neither true nor false"));
+}
+
 TEST_F(EngineFile, StaysWholeIfSavingFails) {
   write_atomically(path, "the old engine");
   const Engine engine = build_with(gpu.opener(), model, for_shape(kShape), kOnCpu);
