@@ -107,6 +107,35 @@ TEST(Compile, EveryFamilyForEveryGeneration) {
   for (const int arch : {61, 70}) EXPECT_EQ(families[arch], (std::set<std::string>{"fma gathered", "loop"})) << arch;
 }
 
+// One index that the compiler cannot resolve sends a whole tile's state to local memory, and triples its time.
+TEST(Compile, TileKernelsKeepTheirStateInRegisters) {
+  test::Sketch sketch(3);
+  const Value x = sketch.conv(sketch.input({8, 40, 40, 3}), {.filters = 128, .size = {3}});
+  const Value y = apply(Fn::kRelu, {x + sketch.conv(x, {})});
+  sketch.output(
+      sketch.conv(y + sketch.conv(sketch.conv(y, {.size = {3}, .groups = test::kDepthwise}), {}), {.filters = 2}));
+  const Graph graph = specialised(sketch.finish());
+  const ConstantFacts constants;
+  const KernelContext context{{}, Precision::kFp16, false, &constants};
+  const StepPlan plan = base_plan(context, graph);
+  std::vector<Step> steps = plan.steps;
+  for (const Merge& chain : offer_chains(plan, 3)) steps.push_back(chain.step);
+
+  std::vector<Tactic> tactics;
+  for (const Step& step : steps) {
+    std::set<std::string> families;
+    for (const Tactic& tactic : tactics_for({context, plan, step})) {
+      const bool is_widest = tactic.variant.ends_with("x128/2") || tactic.family.starts_with("chain");
+      if (is_widest && families.insert(tactic.family).second) tactics.push_back(tactic);
+    }
+  }
+  ASSERT_GT(tactics.size(), 10);
+  parallel_for(tactics.size(), 0, [&](std::size_t i) {
+    const std::string ptx = compile_kernel(tactics[i].generate().source, {}, CodeForm::kPtx);
+    EXPECT_EQ(ptx.find("__local_depot"), std::string::npos) << tactics[i].name();
+  });
+}
+
 std::set<std::string> general_kernels(const Graph& graph, const Shape& input, bool only_safe_ones) {
   const ConstantFacts constants;
   const KernelContext context{{}, Precision::kFp16, true, &constants};

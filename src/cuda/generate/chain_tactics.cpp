@@ -189,7 +189,7 @@ class ChainSearch {
 
   Tactic tactic_of(const Found& found) const {
     const ChainConfig& config = found.config;
-    const std::string family = config.slices > 1 ? "chain sliced" : "chain";
+    const std::string family = std::string(kChainFamily) + (config.slices > 1 ? " sliced" : "");
     return {.family = family,
             .variant = fmt::format("{} {}x{}x{} of {} threads x{}", family, config.tile[0], config.tile[1],
                                    config.slices, config.threads, config.resident_blocks),

@@ -109,6 +109,7 @@ class GemmWriter {
     const std::vector<ValueId> sides =
         problem_.heads.size() == 1 ? side_operands(task_.plan, first, width_) : std::vector<ValueId>{};
     write_fetch(out_, first, sides, width_);
+    if (config_.loader != Loader::kGathered) write_prefetch(first, sides);
     open_finish(out_);
     std::int64_t start = 0;
     for (const Stage* head : problem_.heads) {
@@ -126,6 +127,17 @@ class GemmWriter {
     open_finish(out_, "finish_follower");
     write_finish(out_, task_.step, task_.step.stages.back(), {}, cell_position(),
                  problem_.pool != nullptr ? width_ : 1);
+    out_.close();
+  }
+
+  void write_prefetch(const Stage& stage, const std::vector<ValueId>& sides) {
+    out_.constants({{"kHasSides", !sides.empty() && config_.split == 1}});
+    out_.open("static void prefetch_side(const Params& p, const Cell& at)");
+    Emitter emitter(out_, stage);
+    for (const ValueId side : sides) {
+      out_.line("prefetch({});",
+                emitter.address(task_.plan.view(side), out_.graph().shape(side), cell_position(), width_));
+    }
     out_.close();
   }
 

@@ -16,6 +16,7 @@ struct Task {
 };
 
 inline constexpr std::string_view kLoopFamily = "loop";
+inline constexpr std::string_view kChainFamily = "chain";
 
 // All of them, cheapest first. A single step always has one; a merged step may have none.
 std::vector<Tactic> tactics_for(const Task& task);

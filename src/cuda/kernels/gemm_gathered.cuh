@@ -8,7 +8,7 @@
 // S::kFoldsTaps each 16 bytes of it is a tap of its own. The next step loads into registers during this one's math.
 #pragma once
 
-#include "cuda/kernels/gemm_tile.cuh"
+#include "cuda/kernels/gemm_epilogue.cuh"
 
 namespace kiln::device {
 
@@ -23,11 +23,13 @@ inline auto encode_operand(Pack<float, N> x, Watch& watch) {
     return watch.narrow(x);
   } else {
     // Tensor cores would truncate, and the bias would add up over the layers.
+    if constexpr (S::kMath != Math::kFma) {
 #pragma unroll
-    for (int e = 0; S::kMath != Math::kFma && e < N; ++e) {
-      u32 rounded;
-      if constexpr (S::kMath != Math::kFma) asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(rounded) : "f"(x[e]));
-      x[e] = __uint_as_float(rounded);
+      for (int e = 0; e < N; ++e) {
+        u32 rounded;
+        asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(rounded) : "f"(x[e]));
+        x[e] = __uint_as_float(rounded);
+      }
     }
     return x;
   }
@@ -120,7 +122,7 @@ inline void run_gathered_gemm(const Params& p) {
     sums.await_batches();
   }
 
-  typename Tile::template Epilogue<32> epilogue{tiles, Index(blockIdx.x)};
+  GemmEpilogue<S, 32> epilogue{tiles, Index(blockIdx.x)};
   epilogue.reserve(p);
   epilogue.finish(p, sums, watch);
   watch.report(p.header);

@@ -13,7 +13,7 @@
 // waste less on small images, and patches on wide ones.
 #pragma once
 
-#include "cuda/kernels/gemm_tile.cuh"
+#include "cuda/kernels/gemm_epilogue.cuh"
 #include "cuda/kernels/hopper.cuh"
 
 namespace kiln::device {
@@ -49,6 +49,7 @@ template <class S, class Params>
 struct TmaGemm {
   using Tile = GemmTile<S>;
   using Sums = Accumulators<S>;
+  using Epilogue = GemmEpilogue<S, S::kSpareRegisters>;
 
   static constexpr int kWarps = 4 * S::kWarpgroups;
   static constexpr int kTaps = S::kTapsY * S::kTapsX;
@@ -84,8 +85,8 @@ struct TmaGemm {
     const int warp = __shfl_sync(~0U, threadIdx.x / 32, 0);
     if (warp < kWarps) {
       multiply(warp);
-    } else if (threadIdx.x == kWarps * 32) {
-      load_image();
+    } else if (warp == kWarps) {
+      if (S::kHasSides || threadIdx.x % 32 == 0) load_images();
     } else if (threadIdx.x == kWarps * 32 + 32) {
       load_weights();
     }
@@ -109,30 +110,38 @@ struct TmaGemm {
     }
   }
 
-  void load_image() {
-    prefetch(p.map);
-    const int first_channel = tiles.group * S::kGroupChannels;
+  void load_images() {
+    const bool leads = threadIdx.x % 32 == 0;
+    if (leads) prefetch(p.map);
     wait_for_earlier_steps();
     for (Index tile = blockIdx.x; tile < tiles.count(); tile += gridDim.x) {
-      const Cell corner = tiles.position(tile, 0);
-      const int x = corner.x * S::kStrideX - tiles.sizes.pad_left;
-      const int y = corner.y * S::kStrideY - tiles.sizes.pad_top;
+      if (leads) load_image(tile);
+      if constexpr (S::kHasSides) {
+        __syncwarp();
+        Epilogue{tiles, tile}.prefetch(p);
+      }
+    }
+  }
+
+  void load_image(Index tile) {
+    const int first_channel = tiles.group * S::kGroupChannels;
+    const Cell corner = tiles.position(tile, 0);
+    const int x = corner.x * S::kStrideX - tiles.sizes.pad_left;
+    const int y = corner.y * S::kStrideY - tiles.sizes.pad_top;
 #pragma unroll 1
-      for (u32 unit = first_unit; unit < end_unit; ++unit, image.advance()) {
-        image.claim(kImageBytes);
-        if constexpr (Tile::kIsPatch) {
-          copy_box(image.stage(), p.map, first_channel + unit * kChunkChannels, x, y, corner.n, image.filled());
-        } else if constexpr (Tile::kIsStrip) {
-          copy_im2col(image.stage(), p.map, first_channel + unit * kChunkChannels, x, y, corner.n, 0, 0,
-                      image.filled());
-        } else {
+    for (u32 unit = first_unit; unit < end_unit; ++unit, image.advance()) {
+      image.claim(kImageBytes);
+      if constexpr (Tile::kIsPatch) {
+        copy_box(image.stage(), p.map, first_channel + unit * kChunkChannels, x, y, corner.n, image.filled());
+      } else if constexpr (Tile::kIsStrip) {
+        copy_im2col(image.stage(), p.map, first_channel + unit * kChunkChannels, x, y, corner.n, 0, 0, image.filled());
+      } else {
 #pragma unroll
-          for (int i = 0; i < S::kStageSteps; ++i) {
-            const u32 step = unit * S::kStageSteps + i;
-            const u32 tap = step % kTaps;
-            copy_im2col(image.stage() + i * kImageStepBytes, p.map, first_channel + step / kTaps * kChunkChannels, x, y,
-                        corner.n, tap % S::kTapsX * S::kDilationX, tap / S::kTapsX * S::kDilationY, image.filled());
-          }
+        for (int i = 0; i < S::kStageSteps; ++i) {
+          const u32 step = unit * S::kStageSteps + i;
+          const u32 tap = step % kTaps;
+          copy_im2col(image.stage() + i * kImageStepBytes, p.map, first_channel + step / kTaps * kChunkChannels, x, y,
+                      corner.n, tap % S::kTapsX * S::kDilationX, tap / S::kTapsX * S::kDilationY, image.filled());
         }
       }
     }
@@ -143,12 +152,12 @@ struct TmaGemm {
     for (Index tile = blockIdx.x; tile < tiles.count(); tile += gridDim.x) {
       Sums sums;
       sums.start_from(S::bias(p) + tiles.first_packed_row(), !S::kSplits || blockIdx.z == 0);
-      typename Tile::template Epilogue<S::kSpareRegisters> epilogue{tiles, tile};
+      Epilogue epilogue{tiles, tile};
       if (tile == blockIdx.x) wait_for_earlier_steps();
       if constexpr (!S::kSplits) epilogue.reserve(p);
       accumulate(sums, warp);
       if constexpr (S::kSplits) {
-        finish_across_cluster(sums, tile, warp, watch);
+        finish_across_cluster(sums, epilogue, warp, watch);
         break;
       } else {
         epilogue.finish(p, sums, watch);
@@ -208,7 +217,7 @@ struct TmaGemm {
     return (step / S::kTapsX * S::kDilationY * kHaloWidth + step % S::kTapsX * S::kDilationX) * S::kRowBytes;
   }
 
-  void finish_across_cluster(Sums& sums, Index tile, int warp, Watch& watch) {
+  void finish_across_cluster(Sums& sums, const Epilogue& epilogue, int warp, Watch& watch) {
 #pragma unroll
     for (int i = 0; i < Sums::kRuns; ++i) {
       partial.send(i * kWarps + warp, sums.get(i / Sums::kRunsPerRow, i % Sums::kRunsPerRow));
@@ -217,9 +226,9 @@ struct TmaGemm {
     for (u32 slot = warp; partial.parcel_in(slot) < Sums::kRuns * kWarps; slot += kWarps) {
       const u32 parcel = partial.parcel_in(slot);
       const int run = parcel / kWarps % Sums::kRunsPerRow;
-      const Cell at = tiles.position(tile, Sums::row_of(parcel % kWarps, parcel / kWarps / Sums::kRunsPerRow));
-      const auto sides = tiles.fetch(p, at, run);
-      tiles.finish(p, at, run, partial.receive(slot), sides, watch);
+      const Cell at = tiles.position(epilogue.tile, Sums::row_of(parcel % kWarps, parcel / kWarps / Sums::kRunsPerRow));
+      const auto sides = epilogue.fetch(p, at, run);
+      epilogue.finish_run(p, at, run, partial.receive(slot), sides, watch);
     }
   }
 };

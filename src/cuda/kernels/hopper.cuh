@@ -41,6 +41,8 @@ inline void copy_bulk(u32 to, const void* from, u32 bytes, Barrier done) {
                : "memory");
 }
 
+inline void prefetch(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
+
 inline void prefetch(const TensorMap& map) { asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory"); }
 
 inline void copy_box(u32 to, const TensorMap& map, int c, int x, int y, int n, Barrier done) {

@@ -23,16 +23,19 @@ namespace {
 struct Effort {
   double variants;  // For the whole plan; each costs a compile.
   std::size_t least_variants;
-  std::size_t most_variants;
-  std::size_t settings;  // For each variant.
+  std::size_t most_variants;  // Chains, whose costs are harder to guess, get half as many again.
+  std::size_t settings;       // For each variant.
   std::size_t finalists;
   int chain_rounds;
 };
-constexpr std::array<Effort, 3> kEfforts{{{80, 2, 4, 4, 1, 1}, {240, 3, 12, 6, 4, 3}, {800, 8, 24, 10, 8, 6}}};
+constexpr std::array<Effort, 3> kEfforts{{{80, 2, 4, 4, 1, 1}, {240, 3, 6, 6, 4, 3}, {800, 8, 20, 10, 8, 6}}};
 
 constexpr std::int64_t kReferenceTerms = 1 << 24;
 constexpr double kTolerance = 1e-2;
 constexpr double kStrictTolerance = 1e-4;
+// A tactic is timed only if its guess is this close to the best guess.
+constexpr double kMargin = 1.25;
+constexpr double kMarginMicroseconds = 2;
 // Until a chain has been timed, it is credited with this share of its guess.
 constexpr double kChainOptimism = 0.8;
 
@@ -166,7 +169,9 @@ class Tuner {
     parallel_for(contests_.size(), 0, [&](std::size_t i) {
       if (contests_[i].tactics.empty()) return;
       const auto share = static_cast<std::size_t>(effort_.variants * std::sqrt(stakes.at(contests_[i].kernel)) / total);
-      shortlist(contests_[i], std::clamp(share, effort_.least_variants, effort_.most_variants));
+      const bool is_chain = contests_[i].tactics.front().family.starts_with(kChainFamily);
+      shortlist(contests_[i],
+                std::clamp(share, effort_.least_variants, effort_.most_variants * (is_chain ? 3 : 2) / 2));
     });
   }
 
@@ -175,7 +180,7 @@ class Tuner {
     std::map<std::string, std::size_t> settings;
     for (const Tactic& tactic : all) {
       const bool is_full = !settings.contains(tactic.variant) && settings.size() == variants;
-      if (is_full || tactic.cost > 2 * all.front().cost) continue;
+      if (is_full || tactic.cost > kMargin * all.front().cost + kMarginMicroseconds) continue;
       if (++settings[tactic.variant] <= effort_.settings) contest.tactics.push_back(tactic);
     }
     // The last on the list is what is left if all the others are rejected.
