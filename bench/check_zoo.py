@@ -75,11 +75,16 @@ def keras_answer(model: Path, image: np.ndarray) -> Tensors:
     )
 
 
-def check_mode(kiln: Kiln, model: Path, image: np.ndarray, want: Tensors, device: str, mode: str) -> tuple[str, str]:
+def check_mode(
+    kiln: Kiln, model: Path, image: np.ndarray, want: Tensors, args: argparse.Namespace, mode: str
+) -> tuple[str, str]:
     """The largest relative L2 error among the outputs, and the verdict."""
     options, tolerance = MODES[mode]
+    device = args.device
     engine, shape = kiln.work / "engine.kiln", "x".join(map(str, image.shape))
-    kiln.call("build", model, "-o", engine, "--device", device, "--shapes", shape, *options)
+    kiln.call(
+        "build", model, "-o", engine, "--device", device, "--shapes", shape, "--effort", str(args.effort), *options
+    )
     got = kiln.run(engine, image, list(want), device)
     faults = [f"{name}: {fault}" for name in want if (fault := mismatch(got[name], want[name], tolerance))]
     steps = [step for plan in kiln.inspect(engine)["plans"] for step in plan["steps"]]
@@ -109,7 +114,7 @@ def check(model: Path, args: argparse.Namespace) -> list[tuple[str, str, str]]:
         rows = []
         for mode in args.modes or (["fp32"] if args.device == "cpu" else MODES):
             try:
-                rows.append((mode, *check_mode(kiln, model, image, want, args.device, mode)))
+                rows.append((mode, *check_mode(kiln, model, image, want, args, mode)))
             except RuntimeError as failure:
                 rows.append((mode, "", str(failure)))
         return rows
@@ -122,6 +127,7 @@ def main() -> int:
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--modes", nargs="+", choices=MODES, help="check only these")
     parser.add_argument("--batch", type=int, default=1)
+    parser.add_argument("--effort", type=int, default=2)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--jobs", type=int, default=1, help="models checked at once")
     args = parser.parse_args()

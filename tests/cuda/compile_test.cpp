@@ -132,7 +132,7 @@ TEST(Compile, TileKernelsKeepTheirStateInRegisters) {
   ASSERT_GT(tactics.size(), 10);
   parallel_for(tactics.size(), 0, [&](std::size_t i) {
     const std::string ptx = compile_kernel(tactics[i].generate().source, {}, CodeForm::kPtx);
-    EXPECT_EQ(ptx.find("__local_depot"), std::string::npos) << tactics[i].name();
+    EXPECT_EQ(ptx.find("__local_depot"), std::string::npos) << tactics[i].generate().source;
   });
 }
 

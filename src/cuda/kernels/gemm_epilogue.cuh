@@ -137,27 +137,22 @@ struct GemmEpilogue {
     const RowSides sides = sides_of(p, row);
     constexpr int kPixelLanes = least(Tile::kChannels / S::kRun, 4);
     constexpr int kPixelRuns = Tile::kChannels / S::kRun / kPixelLanes;
+    Pack<float, most(S::kProjections, 1)> totals;
 #pragma unroll
-    for (int first = 0; first < Sums::kRunsPerRow; first += kPixelRuns) {
-      float totals[most(S::kProjections, 1)] = {};
-#pragma unroll
-      for (int i = 0; i < kPixelRuns; ++i) {
-        const int run = first + i;
-        const auto x = widen(result_of(p, sums, row, run, sides, watch));
-#pragma unroll
-        for (int output = 0; output < S::kProjections; ++output) {
-          const auto weights = S::projection_weights(p, output, Sums::column_of(run) % Tile::kChannels);
-#pragma unroll
-          for (int e = 0; e < S::kRun; ++e) totals[output] += x[e] * weights[e];
-        }
-      }
-      Cell cell = tiles.output_cell(position(row), first, 0);
+    for (int run = 0; run < Sums::kRunsPerRow; ++run) {
+      const auto x = widen(result_of(p, sums, row, run, sides, watch));
+      Cell cell = tiles.output_cell(position(row), run, 0);
 #pragma unroll
       for (int output = 0; output < S::kProjections; ++output) {
-        cell.c = output;
+        const auto weights = S::projection_weights(p, output, Sums::column_of(run) % Tile::kChannels);
+        if (run % kPixelRuns == 0) totals[output] = 0;
+#pragma unroll
+        for (int e = 0; e < S::kRun; ++e) totals[output] += x[e] * weights[e];
+        if (run % kPixelRuns != kPixelRuns - 1) continue;
         const float total = across<kPixelLanes>(totals[output], [](float a, float b) { return a + b; });
-        if (!cell.exists || threadIdx.x % kPixelLanes != cell.c % kPixelLanes) continue;
-        S::finish_follower(p, cell, Pack<float, 1>{total + S::projection_bias(p, cell.c)}, {}, watch);
+        if (!cell.exists || threadIdx.x % kPixelLanes != output % kPixelLanes) continue;
+        cell.c = output;
+        S::finish_follower(p, cell, Pack<float, 1>{total + S::projection_bias(p, output)}, {}, watch);
       }
     }
   }
