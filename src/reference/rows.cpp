@@ -5,6 +5,13 @@
 #include "graph/elements.h"
 #include "graph/scalar.h"
 
+// The loader picks a clone before ThreadSanitizer has started, which crashes.
+#ifdef __SANITIZE_THREAD__
+#define KILN_CLONED
+#else
+#define KILN_CLONED [[gnu::target_clones("arch=x86-64-v3", "default")]]
+#endif
+
 namespace kiln::reference {
 namespace {
 
@@ -63,12 +70,11 @@ RowFunction function_row_of(Fn fn) {
 }
 
 // Before x86-64-v3, each conversion of a float16 is a library call.
-[[gnu::target_clones("arch=x86-64-v3", "default")]] void widen_halves(const Half* from, float* to, std::int64_t count) {
+KILN_CLONED void widen_halves(const Half* from, float* to, std::int64_t count) {
   for (std::int64_t i = 0; i < count; ++i) to[i] = static_cast<float>(from[i]);
 }
 
-[[gnu::target_clones("arch=x86-64-v3", "default")]] void narrow_floats(const float* from, Half* to,
-                                                                       std::int64_t count) {
+KILN_CLONED void narrow_floats(const float* from, Half* to, std::int64_t count) {
   for (std::int64_t i = 0; i < count; ++i) to[i] = static_cast<Half>(from[i]);
 }
 
