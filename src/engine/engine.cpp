@@ -207,7 +207,9 @@ Engine load_with(const BackendOpener& open, const std::string& path, const Runti
       state->plans.adopt({plan, stored.precision,
                           std::make_shared<segments::SegmentedProgram>(backend, graph, stored.precision, restore)});
     } else {
-      build_plan(*state, shapes_of(plan.inputs), compile_options(stored, plan.tuned, runtime.progress));
+      // A plan that is only too large runs in chunks, on general kernels, which the file has.
+      const bool tuned = plan.tuned && !(same_release && same_target && device.kind != "cpu");
+      build_plan(*state, shapes_of(plan.inputs), compile_options(stored, tuned, runtime.progress));
     }
   }
   get_ready_for_new_shapes(*state, runtime.progress);

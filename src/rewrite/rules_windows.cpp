@@ -1,7 +1,6 @@
 // The canonical forms of convolutions and pools, and the padding and cropping that they can do themselves.
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "graph/geometry.h"
 #include "rewrite/rules.h"
@@ -144,20 +143,6 @@ Value as_forward_convolution(const Match& m) {
   return apply(op::Conv{*forward_window(m), m.op<op::ConvTranspose>().groups}, {m[x], turned, m[b]});
 }
 
-bool covers_the_image(const Match& m) {
-  const Shape& shape = m[x].shape();
-  return window(m).padding == Window::Padding::kExplicit && is_unpadded(window(m)) &&
-         window(m).size == Shape(shape.begin() + 1, shape.end() - 1) &&
-         window(m).dilations == Ints(window(m).rank(), 1);
-}
-
-Value as_reduction(const Match& m) {
-  Ints axes(window(m).rank());
-  std::iota(axes.begin(), axes.end(), 1);
-  const bool maximum = m.op<op::Pool>().kind == op::Pool::Kind::kMax;
-  return reduce(maximum ? op::Reduce::Kind::kMax : op::Reduce::Kind::kMean, m[x], axes, true);
-}
-
 constexpr std::int64_t kWidestPlainMaximum = 5;
 
 Window centred_square(std::int64_t size) {
@@ -236,7 +221,6 @@ std::vector<Rule> window_rules() {
           .to(as_forward_convolution),
       // A maximum of maxima reads far fewer cells, and the pools of a pyramid (5, 9, 13) then share their steps.
       rule("wide-max-pool-as-cascade", node<op::Pool>(x)).when(is_wide_sliding_maximum).to(as_cascade),
-      rule("global-pool", node<op::Pool>(x)).when(covers_the_image).to(as_reduction),
 
       rule("window-of-one-axis", node<op::Conv>() || node<op::ConvTranspose>() || node<op::Pool>())
           .when([](const Match& m) { return window(m).rank() == 1; })

@@ -75,7 +75,7 @@ TEST(Compile, EveryFamilyForEveryGeneration) {
   x = x + sketch.conv(x, {.size = {3}});
   x = sketch.conv(sketch.conv(sketch.conv(x, {.filters = 256}), {.size = {3}, .groups = test::kDepthwise}),
                   {.filters = 32});
-  sketch.output(sketch.conv(sketch.conv_transpose(x, {.filters = 16, .size = {3}, .strides = {2}}), {.filters = 2}));
+  sketch.output(sketch.conv(sketch.conv_transpose(x, {.filters = 16, .size = {3}, .strides = {2}}), {.filters = 3}));
   const Graph graph = specialised(sketch.finish());
 
   const ConstantFacts constants;
@@ -113,7 +113,7 @@ TEST(Compile, TileKernelsKeepTheirStateInRegisters) {
   const Value x = sketch.conv(sketch.input({8, 40, 40, 3}), {.filters = 128, .size = {3}});
   const Value y = apply(Fn::kRelu, {x + sketch.conv(x, {})});
   sketch.output(
-      sketch.conv(y + sketch.conv(sketch.conv(y, {.size = {3}, .groups = test::kDepthwise}), {}), {.filters = 2}));
+      sketch.conv(y + sketch.conv(sketch.conv(y, {.size = {3}, .groups = test::kDepthwise}), {}), {.filters = 3}));
   const Graph graph = specialised(sketch.finish());
   const ConstantFacts constants;
   const KernelContext context{{}, Precision::kFp16, false, &constants};

@@ -160,8 +160,8 @@ std::vector<Example> windows() {
       {"transposed_without_stride", "conv(a)",
        DRAW(s.conv_transpose(a, {.size = {3, 2}, .dilations = {2}, .before = {1, 0}, .groups = 2})), kFree},
       {"transposed_that_crops", "conv_transpose(a)", DRAW(s.conv_transpose(a, {.size = {2}, .before = {2}}))},
-      {"global_pool", "reduce(a)", DRAW(pool(Kind::kMean, a, {.size = {6}, .before = {0}})), {0}},
-      {"padded_global_pool", "pool(a)", DRAW(pool(Kind::kMean, a, {.size = {6}}))},
+      // As a Reduce, it would need another kernel at the one size where the window covers the image.
+      {"global_pool", "pool(a)", DRAW(pool(Kind::kMean, a, {.size = {6}, .before = {0}})), {0}},
       {"one_axis", "reshape(pool(relu(conv(reshape(b)))))",
        DRAW(pool3(Kind::kMax, relu(conv3(s, s.input({2, 9, 4})) * channels(s))))},
   };

@@ -137,7 +137,7 @@ struct GemmEpilogue {
     const RowSides sides = sides_of(p, row);
     constexpr int kPixelLanes = least(Tile::kChannels / S::kRun, 4);
     constexpr int kPixelRuns = Tile::kChannels / S::kRun / kPixelLanes;
-    Pack<float, most(S::kProjections, 1)> totals;
+    float totals[most(S::kProjections, 1)];
 #pragma unroll
     for (int run = 0; run < Sums::kRunsPerRow; ++run) {
       const auto x = widen(result_of(p, sums, row, run, sides, watch));

@@ -31,8 +31,6 @@ struct Accumulators : Fragments<S::kSlabs, S::kColumns, S::kRun> {
   void close_batch() {
     if constexpr (S::kMath == Math::kWgmma) {
       asm volatile("wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 1;" ::: "memory");
-    } else {
-      __syncwarp();
     }
   }
   void await_batches() {

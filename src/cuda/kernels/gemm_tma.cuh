@@ -52,6 +52,8 @@ struct TmaGemm {
   using Epilogue = GemmEpilogue<S, S::kSpareRegisters>;
 
   static constexpr int kWarps = 4 * S::kWarpgroups;
+  // wgmma reads a stage for the whole warp, so one lane can say that it is done. Otherwise each speaks for itself.
+  static constexpr int kReaders = S::kMath == Math::kWgmma ? kWarps : 32 * kWarps;
   static constexpr int kTaps = S::kTapsY * S::kTapsX;
   static constexpr int kChunkChannels = S::kRowBytes / sizeof(typename S::Element);
   static constexpr int kReachX = (S::kTapsX - 1) * S::kDilationX;
@@ -79,7 +81,7 @@ struct TmaGemm {
 
   void run() {
     start_step(p.header);
-    if (threadIdx.x < 128) Barrier{shared_base() + threadIdx.x * 8}.init(threadIdx.x / 32 % 2 == 0 ? 1 : kWarps);
+    if (threadIdx.x < 128) Barrier{shared_base() + threadIdx.x * 8}.init(threadIdx.x / 32 % 2 == 0 ? 1 : kReaders);
     publish_barriers<S::kSplits>();
     // The shuffle tells the compiler that whole warps take each branch.
     const int warp = __shfl_sync(~0U, threadIdx.x / 32, 0);
@@ -169,7 +171,7 @@ struct TmaGemm {
   // A stage is released one batch late, so that the tensor cores always have the next batch waiting.
   void accumulate(Sums& sums, int warp) {
     constexpr int kPitch = (Tile::kIsPatch ? kHaloWidth : 8) * S::kRowBytes;
-    const bool leads = threadIdx.x % 32 == 0;
+    const bool leads = kReaders > kWarps || threadIdx.x % 32 == 0;
     Barrier image_read{};
     Barrier weights_read{};
     sums.pin();
