@@ -9,9 +9,11 @@ The former need tensorflow (and tf-keras for --keras 2); the latter torch, trans
 import argparse
 import importlib
 import json
+import multiprocessing
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -80,6 +82,13 @@ def save_hugging_face(name: str, root: Path) -> None:
     write_case(folder, "model.onnx", {"image": image.numpy()}, {output: answers[output].numpy() for output in outputs})
 
 
+def save(package: str, name: str, root: Path) -> None:
+    if name in HUGGING_FACE:
+        save_hugging_face(name, root)
+    else:
+        save_keras(importlib.import_module(package), name, root)
+
+
 def main() -> int:
     split = sys.argv.index("--") if "--" in sys.argv else len(sys.argv)
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
@@ -95,10 +104,9 @@ def main() -> int:
     failed = []
     for name in names:
         with tempfile.TemporaryDirectory() as root:
-            if name in HUGGING_FACE:
-                save_hugging_face(name, Path(root))
-            else:
-                save_keras(importlib.import_module(package), name, Path(root))
+            # A process for each, since TensorFlow never gives a model's memory back.
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+                pool.submit(save, package, name, Path(root)).result()
             print(f"{name}: ", end="", flush=True)
             if subprocess.run([sys.executable, CHECKER, options.kiln, root, *sys.argv[split:]], check=False).returncode:
                 failed.append(name)

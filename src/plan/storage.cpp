@@ -1,5 +1,6 @@
 // Gives every stored value a view, and drops the stages that a choice of strides makes needless.
 #include <algorithm>
+#include <ranges>
 #include <set>
 
 #include "graph/geometry.h"
@@ -30,7 +31,7 @@ class StoragePlanner {
 
   StepPlan run() {
     bind_ports();
-    for (auto stage = stages_.rbegin(); stage != stages_.rend(); ++stage) place_operands(*stage);
+    for (const Stage& stage : stages_ | std::views::reverse) place_operands(stage);
     for (const Stage& stage : stages_) view_operand(stage);
     choose_half_storage();
     for (const Stage& stage : stages_) add_steps(stage);
@@ -137,9 +138,9 @@ class StoragePlanner {
         for (const ValueId operand : node.inputs) values_[operand].wants_half |= values_[node.output()].wants_half;
       }
     }
-    for (auto stage = stages_.rbegin(); stage != stages_.rend(); ++stage) {
-      if (!is_half_convolution(&*stage) || !values_[stage->results[0]].wants_half) continue;
-      for (const ValueId read : reads_of(graph_, {*stage})) {
+    for (const Stage& stage : stages_ | std::views::reverse) {
+      if (!is_half_convolution(&stage) || !values_[stage.results[0]].wants_half) continue;
+      for (const ValueId read : reads_of(graph_, {stage})) {
         values_[read].wants_half |= readers_[read].size() == 1 && is_half_convolution(values_[read].stage);
       }
     }
@@ -202,8 +203,8 @@ class StoragePlanner {
   const View& view_of(ValueId value) {
     std::vector<ValueId> pending;
     for (ValueId at = value; at != kNoValue && !plan_.views[at]; at = values_[at].host) pending.push_back(at);
-    for (auto at = pending.rbegin(); at != pending.rend(); ++at) {
-      plan_.views[*at] = values_[*at].host == kNoValue ? allocate(*at) : view_within_host(*at);
+    for (const ValueId at : pending | std::views::reverse) {
+      plan_.views[at] = values_[at].host == kNoValue ? allocate(at) : view_within_host(at);
     }
     return plan_.view(value);
   }

@@ -123,7 +123,7 @@ class ChainSearch {
       const double steps = static_cast<double>(region.record_bytes) / (layer.kind == Kind::kDepthwise ? 64 : 512);
       const double loads = layer.mixes_channels() ? tiles : sums / 4;
       const double weight_loads = columns / (layer.kind == Kind::kDepthwise ? 64.0 : 16.0);
-      items = static_cast<double>(ceil_div(region.pixels(), std::int64_t{16} * tiles) * (region.channels / columns));
+      items = static_cast<double>(ceil_div(region.pixels(), std::int64_t{16} * tiles) * region.channels) / columns;
       products = steps * sums / 4 * (layer.kind == Kind::kDepthwise && layer.run == 4 ? 1.8 : 1);
       instructions = products + steps * (loads + (layer.kind == Kind::kDepthwise ? 24 : 1) * weight_loads) +
                      sums * (epilogue + 0.3) + (layer.is_written ? 50 : 20) * tiles + 40;

@@ -66,7 +66,7 @@ class FormulaWriter {
 
   // Terms that do not count are loaded all the same, from a clamped position: branches would serialise the loads.
   Lanes fold(const Fold& how, const TermWriter& write_term) {
-    const Lanes totals = emit_.lane_wise(how.type, how.width, how.start);
+    Lanes totals = emit_.lane_wise(how.type, how.width, how.start);
     const std::int64_t rounds = ceil_div(depth_, parts_);
     const bool unrolls = !out_.context().general && rounds <= kMaxUnrolledTerms;
     const std::string depth = out_.size(depth_);
@@ -151,7 +151,7 @@ class FormulaWriter {
   Lanes pooled(const op::Pool& pool) {
     const bool is_mean = pool.kind != op::Pool::Kind::kMax;
     const Fold how = is_mean ? sum(mean_type()) : maximum();
-    const Lanes total = fold(how, [&](const std::string& index) {
+    Lanes total = fold(how, [&](const std::string& index) {
       const Tap tap = window_tap(emit_.unravel(index, pool.window.size));
       return combined(how, x_at(tap.at), tap.inside);
     });

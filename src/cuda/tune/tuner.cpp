@@ -197,6 +197,7 @@ class Tuner {
   // A step is checked against plain loops, and a chain against the winners among its members.
   std::vector<Kernel> reference_for(const Contest& contest) const {
     std::vector<Kernel> kernels;
+    kernels.reserve(contest.step->stages.size());
     for (const int member : contest.members) {
       kernels.push_back(contests_[member].tactics[ranking(contests_[member]).front().tactic].generate());
     }
