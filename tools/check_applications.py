@@ -45,11 +45,16 @@ def save_keras(keras: Any, name: str, root: Path) -> None:
     keras.utils.set_random_seed(0)
     model = getattr(keras.applications, name)(weights=None, classifier_activation=None)
     shape = [size or 224 for size in model.input_shape[1:]]
-    images = np.random.default_rng(0).uniform(0, 255, (4, *shape)).astype("float32")
+    rng = np.random.default_rng(0)
+    images = rng.uniform(0, 255, (4, *shape)).astype("float32")
     # With random weights, the signal dies out unless the batch norms have seen real statistics.
     for layer in model.layers:
         if isinstance(layer, keras.layers.BatchNormalization):
             layer.momentum = 0.0
+            # With offsets of zero a deep ResNet is chaotic: Keras itself lands 5e-4 from its float64 answer.
+            for weight, low in ((layer.gamma, 0.5), (layer.beta, 0.0)):
+                if weight is not None:
+                    weight.assign(rng.uniform(low, low + 1, weight.shape).astype("float32"))
     model(images, training=True)
     image = images[:1]
     answer = model(image, training=False).numpy()
