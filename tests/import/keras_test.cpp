@@ -106,6 +106,14 @@ TEST_F(Keras, BilinearUpsamplingFollowsTheVersion) {
   EXPECT_THAT(upsampled("2.4.0"), ElementsAre(-1, -0.25, 1.25, 2));
 }
 
+TEST_F(Keras, RandomCropFollowsTheVersion) {
+  const auto saved_by = [&](std::string_view version) {
+    return save("RandomCrop", R"("height": 1, "width": 1, )", version, "[1, 1, 2, 1]");
+  };
+  EXPECT_THAT(to_doubles(run(saved_by("3.8.0"), {}, {1, 1, 2, 1})), ElementsAre(-1, 2));
+  EXPECT_THAT(refusal_of(saved_by("3.7.0")), HasSubstr("CenterCrop"));
+}
+
 TEST_F(Keras, AMixedPrecisionOutputKeepsItsType) {
   EXPECT_EQ(run(save("ReLU", R"("dtype": {"class_name": "Policy", "config": {"name": "mixed_float16"}}, )")).dtype(),
             DType::kFloat16);

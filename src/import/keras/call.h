@@ -15,9 +15,10 @@ namespace kiln::keras {
 struct Context {
   // Where releases of Keras differ.
   bool is_keras3 = false;
-  bool has_legacy_resize = false;      // Without half-pixel centres, as in TensorFlow 1.
-  bool merges_masks_with_or = false;   // From 3.4.
-  bool attention_takes_masks = false;  // From 3.8: see Mask::kTaken.
+  bool has_legacy_resize = false;       // Without half-pixel centres, as in TensorFlow 1.
+  bool merges_masks_with_or = false;    // From 3.4.
+  bool attention_takes_masks = false;   // From 3.8: see Mask::kTaken.
+  bool crops_only_in_training = false;  // From 3.8: RandomCrop.
 
   Replacements replacements;
   bool training = false;       // Inside a nested model that is called with training=True.

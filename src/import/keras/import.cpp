@@ -48,6 +48,7 @@ Context context_for(const Layer& model, const std::string& version, const Import
           .has_legacy_resize = release < first_half_pixel,
           .merges_masks_with_or = release >= std::pair{3, 4},
           .attention_takes_masks = release >= std::pair{3, 8},
+          .crops_only_in_training = release >= std::pair{3, 8},
           .replacements = Replacements(options.layers)};
 }
 

@@ -24,6 +24,7 @@ constexpr Family kFamilies[] = {
     {"Recurrent", recurrent_layers},
     {"Attention", attention_layers},
     {"Preprocessing", preprocessing_layers},
+    {"Audio", audio_layers},
     {"Mathematical functions", math_functions},
     {"Array functions", array_functions},
     {"Image functions", image_functions},

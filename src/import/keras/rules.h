@@ -52,6 +52,7 @@ WeightGroups weight_count(const Object& /*config*/) {
 // One family for each file of layers/ and functions/.
 Rules activation_layers();
 Rules attention_layers();
+Rules audio_layers();
 Rules convolution_layers();
 Rules core_layers();
 Rules merging_layers();

@@ -1,7 +1,7 @@
 """Writes the case folders beside this file: galleries of layers, saved by Keras 2 and Keras 3 with their own answers.
 
-Needs tensorflow, tf-keras and keras from PyPI. With a folder as its argument, it writes there instead, in every format
-and with an output for each layer, which shows which one is at fault.
+Needs tensorflow, tf-keras, keras and scipy from PyPI. With a folder as its argument, it writes there instead, in more
+formats and with an output for each layer, which shows which one is at fault.
 """
 
 import json
@@ -240,9 +240,58 @@ def free_sizes(k):
     return [x], [*outputs, nn.Bidirectional(nn.GRU(2, return_sequences=True))(nn.Reshape((-1, 2))(x))]
 
 
-def write(folder, k, gallery, file, separate):
+def cudnn(k, portable=False):
+    """These layers need a GPU. The answer comes from their portable twins, for which Keras converts the weights."""
+    nn = k.layers
+    lstm = nn.LSTM if portable else tf_keras.src.layers.CuDNNLSTM
+    gru = nn.GRU if portable else tf_keras.src.layers.CuDNNGRU
+    x = k.Input((5, 4), name="x")
+    y, h, c = lstm(3, return_sequences=True, return_state=True)(x)
+    return [x], [
+        y,
+        lstm(3, go_backwards=True)(x, initial_state=[h, c]),
+        gru(3, return_sequences=True)(x, initial_state=h),
+        nn.Bidirectional(lstm(2, return_sequences=True))(x),
+        nn.Bidirectional(gru(5))(x),
+    ]
+
+
+def audio(k):
+    nn = k.layers
+    x = k.Input((24, 2), name="x")
+    line = nn.Flatten()(x)
+    first = {"data_format": "channels_first"}
+    mel = {"fft_length": 16, "sequence_stride": 5, "num_mel_bins": 4, "sampling_rate": 4000}
+    return [x], [
+        *(nn.STFTSpectrogram(mode, 6)(x) for mode in ["log", "magnitude", "psd", "real", "imag", "angle", "stft"]),
+        nn.STFTSpectrogram("stft", 7, 4, 16, padding="same", expand_dims=True)(x),
+        *(nn.STFTSpectrogram("psd", 4, expand_dims=e, **first)(nn.Permute((2, 1))(x)) for e in [False, True]),
+        nn.MelSpectrogram(**mel)(line),
+        nn.MelSpectrogram(**mel, sequence_length=11, window="hamming", top_db=9.0, ref_power=2.0)(line),
+        nn.MelSpectrogram(**mel, sequence_length=12, window=None, power_to_db=False, mag_exp=1.0, max_freq=1500)(line),
+    ]
+
+
+def own_layers(k):
+    """Layers and settings that only Keras 3 has."""
+    nn = k.layers
+    x, free = k.Input((4, 7, 3), name="x"), k.Input((None, None, 2), name="free")
+    padded = {"pad_to_aspect_ratio": True}
+    return [x, free], [
+        nn.Resizing(5, 5, fill_value=0.5, **padded)(x),
+        nn.Resizing(2, 9, "nearest", data_format="channels_first", **padded)(x),
+        nn.Resizing(3, 7, **padded)(free),
+        k.ops.image.resize(x, (6, 4), fill_value=-1, **padded),
+        nn.Mosaic()(x),
+        nn.GlobalAveragePooling2D()(nn.RandomCrop(2, 3)(x)),
+        nn.TernaryDense(4, activation="tanh")(x),
+        nn.TernaryDense(2, threshold=0.3, use_bias=False)(x),
+    ]
+
+
+def model_of(k, gallery, separate, **options):
     k.backend.clear_session()
-    inputs, outputs = gallery(k)
+    inputs, outputs = gallery(k, **options)
     nn = k.layers
     if separate:
         outputs = [
@@ -250,7 +299,12 @@ def write(folder, k, gallery, file, separate):
         ]
     else:
         outputs = [nn.Concatenate(name="all")([nn.Flatten()(nn.Rescaling(1)(y)) for y in outputs])]
-    model = k.Model(inputs, outputs)
+    return k.Model(inputs, outputs)
+
+
+def write(folder, k, gallery, file, separate):
+    model = model_of(k, gallery, separate)
+    inputs, output_names = model.inputs, model.output_names
     random = np.random.default_rng(0)
     for weight in model.weights:
         if weight.dtype in ("float32", tf.float32):
@@ -261,7 +315,6 @@ def write(folder, k, gallery, file, separate):
     values = [random.normal(size=shape).astype("float32") for shape in shapes]
     if inputs[0].name == "tokens":
         values[0] = tokens
-    answers = tf.nest.flatten(model.predict_on_batch(values))
 
     folder.mkdir(parents=True, exist_ok=True)
     case = {"model": file, "producer": f"TensorFlow {tf.__version__}, {k.__name__} {k.__version__}", "tolerance": 1e-5}
@@ -271,7 +324,11 @@ def write(folder, k, gallery, file, separate):
         model.save_weights(folder / case["weights"])
     else:
         model.save(folder / file)
-    for role, names, arrays in [("input", [x.name for x in inputs], values), ("output", model.output_names, answers)]:
+    if gallery is cudnn:
+        model = model_of(k, gallery, separate, portable=True)
+        model.load_weights(folder / file)
+    answers = tf.nest.flatten(model.predict_on_batch(values))
+    for role, names, arrays in [("input", [x.name for x in inputs], values), ("output", output_names, answers)]:
         case[role + "s"] = [{"name": name, "file": f"{role}_{i}.npy"} for i, name in enumerate(names)]
         for i, array in enumerate(arrays):
             np.save(folder / f"{role}_{i}.npy", array)
@@ -285,6 +342,9 @@ def main():
         for k, version, usual in [(tf_keras, 2, "h5"), (keras, 3, "keras")]:
             for suffix in ["h5", "keras", "json"] if separate or gallery is nesting else [usual]:
                 write(root / f"{gallery.__name__}_keras{version}_{suffix}", k, gallery, f"model.{suffix}", separate)
+    write(root / "cudnn_keras2_h5", tf_keras, cudnn, "model.h5", separate)
+    write(root / "audio_keras3_keras", keras, audio, "model.keras", separate)
+    write(root / "own_layers_keras3_keras", keras, own_layers, "model.keras", separate)
 
 
 if __name__ == "__main__":

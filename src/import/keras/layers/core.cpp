@@ -9,6 +9,16 @@ Object dense(Call& in) {
   return in.activate(affine(product, {}, in.bias()));
 }
 
+// Only the signs of the larger weights count. Without a threshold, their mean size gives one, and the scale too.
+Object ternary_dense(Call& in) {
+  const Value kernel = in.weight();
+  const Value sizes = apply(Fn::kAbs, {kernel});
+  const Value scale = in["threshold"].is_none() ? mean(sizes, {0, 1}) : scalar_like(kernel, 1);
+  const Value ternary = select(sizes > scale * in["threshold"].real(0.5), apply(Fn::kSign, {kernel}) * scale, 0);
+  const Value product = matmul(in.real_input(), ternary);
+  return in.activate(affine(product, {}, in.bias()));
+}
+
 // The bias covers the result's axes from the first of bias_axes on, with size 1 for those that it skips.
 Object einsum_dense(Call& in) {
   const std::string equation = in["equation"].text();
@@ -85,6 +95,7 @@ Object sublayers_in_turn(Call& in) {
 Rules core_layers() {
   return {
       {"Dense", dense, Mask::kPassed, weights_and_bias<1>},
+      {"TernaryDense", ternary_dense, Mask::kPassed, weights_and_bias<1>, "Before `quantize()`."},
       {"EinsumDense", einsum_dense, Mask::kOwn,
        [](const Object& config) { return WeightGroups{{"", config["bias_axes"].is_none() ? 1 : 2}}; }},
       {"Embedding", embedding, Mask::kOwn, weight_count<1>},

@@ -26,6 +26,14 @@ Value crop_to_proportions(Value x, const Ints& size) {
                    clamp(size_of(x, 1) * size[1] / size[0], 1, size_of(x, 2)));
 }
 
+// Equal margins on both sides, so the result may be one short of the proportions of `size`.
+Value pad_to_proportions(Value x, const Ints& size, double filling) {
+  const Value top = maximum(size_of(x, 2) * size[0] / size[1] - size_of(x, 1), 0) / 2;
+  const Value left = maximum(size_of(x, 1) * size[1] / size[0] - size_of(x, 2), 0) / 2;
+  const Value margins = folded(int_list(*x.graph, {0, top, left, 0}));
+  return apply(op::Pad{}, {x, margins, margins, scalar_like(x, filling)});
+}
+
 Ints target_size(const Call& in) { return {in["height"].integer(), in["width"].integer()}; }
 
 Value crop_and_stretch(Value x, const Ints& size) {
@@ -50,11 +58,12 @@ Object augmentation(Call& in) {
 
 Object random_crop(Call& in) {
   in.refuse_training();
+  if (in.context().crops_only_in_training) return in.real_input();
   const Ints size = target_size(in);
   return on_images(in, [&](Value x) {
     if (x.dim(1) == size[0] && x.dim(2) == size[1]) return x;
     if (!in.context().is_keras3) return crop_and_stretch(x, size);
-    throw Unsupported("releases of Keras 3 disagree on what it does outside training", "",
+    throw Unsupported("Keras 3.0 to 3.7 disagree on what it does outside training", "",
                       "use CenterCrop or Resizing in its place, or cut it off with --inputs");
   });
 }
@@ -108,8 +117,12 @@ Object integer_lookup(Call& in) {
 }  // namespace
 
 Value resize_images(const Call& in, const Ints& size) {
-  require(!in["pad_to_aspect_ratio"].flag(), "pad_to_aspect_ratio is not supported");
+  require(size[0] > 0 && size[1] > 0, "the new size must be positive");
   return on_images(in, [&](Value x) {
+    if (in["pad_to_aspect_ratio"].flag()) {
+      require(in["fill_mode"].text("constant") == "constant", "only the fill_mode constant is supported");
+      x = pad_to_proportions(x, size, in["fill_value"].real(0));
+    }
     return tf::resize(in["crop_to_aspect_ratio"].flag() ? crop_to_proportions(x, size) : x, ints(in.graph(), size),
                       in["interpolation"].text("bilinear"), in["antialias"].flag());
   });
@@ -123,10 +136,10 @@ Rules preprocessing_layers() {
       {"Discretization", discretization},
       {"IntegerLookup", integer_lookup, Mask::kOwn, nullptr,
        "With the vocabulary given as a list, and otherwise default settings but for `output_mode`."},
-      {"Resizing", [](Call& in) { return resize_images(in, target_size(in)); }, Mask::kOwn, nullptr,
-       "Without `pad_to_aspect_ratio`."},
-      {"RandomCrop", random_crop, Mask::kOwn, nullptr, "In Keras 3, only when it leaves the size as it is."},
-      {"AugMix CutMix Equalization MixUp RandAugment RandomBrightness RandomColorDegeneration RandomColorJitter "
+      {"Resizing", [](Call& in) { return resize_images(in, target_size(in)); }},
+      {"RandomCrop", random_crop, Mask::kOwn, nullptr, "In Keras 3.0 to 3.7, only when it leaves the size as it is."},
+      {"AugMix CutMix Equalization MixUp Mosaic RandAugment RandomBrightness RandomColorDegeneration "
+       "RandomColorJitter "
        "RandomContrast RandomElasticTransform RandomErasing RandomFlip RandomGaussianBlur RandomGrayscale RandomHeight "
        "RandomHue RandomInvert RandomPerspective RandomPosterization RandomRotation RandomSaturation RandomSharpness "
        "RandomShear RandomTranslation RandomWidth RandomZoom Solarization",

@@ -12,6 +12,8 @@ namespace {
 
 bool is_lstm(const Layer& cell) { return cell.kind.find("LSTM") != std::string::npos; }
 
+bool is_cudnn(const Layer& cell) { return cell.kind.starts_with("CuDNN"); }
+
 // A cell with its weights: its inputs at all steps, already multiplied by its kernel, and the rest of a step.
 struct BoundCell {
   Value projected;
@@ -38,9 +40,35 @@ BoundCell bind_convolutional(Call& cell, Value x) {
           4};
 }
 
+// cuDNN reads the numbers of each gate's [inputs, units] block as a matrix of [units, inputs].
+Value kernel_from_cudnn(Value kernel, int gates) {
+  require(kernel.rank() == 2 && kernel.dim(1) % gates == 0, "a kernel does not have a block for each gate");
+  const Value blocks = transpose(split_axis(kernel, 1, {gates, kernel.dim(1) / gates}), {1, 0, 2});
+  return swap_last_axes(reshape(blocks, Shape{kernel.dim(1), kernel.dim(0)}));
+}
+
+// These have fixed activations, and a bias for each of their two products.
+BoundCell bind_cudnn(Call& cell, Value x) {
+  const bool lstm = is_lstm(cell.layer());
+  const int gates = lstm ? 4 : 3;
+  const Value kernel = kernel_from_cudnn(cell.weight(), gates);
+  const Value recurrent = kernel_from_cudnn(cell.weight(), gates);
+  const Value biases = reshape(cell.weight(), Shape{2, kernel.dim(1)});
+  const Value own_bias = pick(biases, 0, 1);
+  const auto tanh = [](Value v) { return apply(Fn::kTanh, {v}); };
+  const CellFunctions functions{[](Value v) { return apply(Fn::kSigmoid, {v}); }, tanh, tanh};
+  return {matmul(x, kernel) + (lstm ? sum(biases, {0}, false) : pick(biases, 0, 0)),
+          [=](Body& body, Value input, const State& state) {
+            if (lstm) return lstm_step(input + matmul(state[0], body.capture(recurrent)), state[1], functions);
+            return gru_step(input, state[0], body.capture(recurrent), body.capture(own_bias), true, functions);
+          },
+          gates};
+}
+
 // x: [time, batch, ...]. `cell` must outlive the result.
 BoundCell bind_cell(Call& cell, Value x) {
   if (cell.layer().kind.starts_with("Conv")) return bind_convolutional(cell, x);
+  if (is_cudnn(cell.layer())) return bind_cudnn(cell, x);
   const Value product = matmul(x, cell.weight());
   const Value recurrent = cell.weight();
   const std::optional<Value> bias = cell.bias();
@@ -69,7 +97,8 @@ Object cell_alone(Call& /*in*/) { throw Error("a cell is supported only inside a
 std::vector<const Layer*> cells_of(const Layer& layer) {
   if (layer.kind != "RNN" && layer.kind != "StackedRNNCells") {
     const bool is_built_in = layer.rule != nullptr && layer.rule->weights != nullptr &&
-                             !layer["units filters"].is_none() && layer.config->has("recurrent_dropout");
+                             !layer["units filters"].is_none() &&
+                             (layer.config->has("recurrent_dropout") || is_cudnn(layer));
     require(is_built_in, "the recurrent cell " + quote(layer.kind) + " is not supported");
     return {&layer};
   }
@@ -186,6 +215,7 @@ Rules recurrent_layers() {
   constexpr std::string_view kStateless = "Not stateful.";
   return {
       {"ConvLSTM1D ConvLSTM2D ConvLSTM3D GRU LSTM SimpleRNN", recurrent, Mask::kOwn, cell_weights, kStateless},
+      {"CuDNNGRU CuDNNLSTM", recurrent, Mask::kOwn, weight_count<3>, kStateless},
       {"RNN", recurrent, Mask::kOwn, nullptr, kStateless},
       {"Bidirectional", bidirectional, Mask::kOwn, nullptr, kStateless},
       {"GRUCell LSTMCell SimpleRNNCell", cell_alone, Mask::kOwn, weights_and_bias<2>, "Inside an `RNN` layer."},

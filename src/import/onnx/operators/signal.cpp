@@ -1,12 +1,9 @@
-#include <numbers>
-
+#include "import/common/fourier.h"
 #include "import/onnx/call.h"
 #include "import/onnx/operators/axes.h"
 
 namespace kiln::onnx {
 namespace {
-
-constexpr double kTurn = 2 * std::numbers::pi;
 
 Value exact(Value x) { return cast(x, DType::kFloat64); }
 
@@ -18,14 +15,6 @@ auto cosine_window(double a0, double a1, double a2) {
     const Value angle = exact(count_to(size)) * kTurn / exact(in.flag("periodic", true) ? size : size - 1);
     return cast(a0 - a1 * apply(Fn::kCos, {angle}) + a2 * apply(Fn::kCos, {2 * angle}), output_type(in));
   };
-}
-
-// The cosines and sines of a transform of `length` points: [inputs, outputs]. Inputs past the length are left out.
-std::pair<Value, Value> twiddles(Value inputs, Value outputs, Value length, DType dtype) {
-  const Value from = unsqueeze(count_to(inputs), {1});
-  const Value angle = exact(apply(Fn::kMod, {from * count_to(outputs), length})) * kTurn / exact(length);
-  const auto table = [&](Fn fn) { return cast(select(from < length, apply(fn, {angle}), 0), dtype); };
-  return {table(Fn::kCos), table(Fn::kSin)};
 }
 
 // x: [..., n, 1 or 2], real or complex. As a product with a matrix.
