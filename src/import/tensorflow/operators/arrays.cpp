@@ -7,6 +7,7 @@
 #include "import/common/constants.h"
 #include "import/common/limits.h"
 #include "import/common/problems.h"
+#include "import/common/tf_blocks.h"
 #include "import/tensorflow/operators.h"
 #include "import/tensorflow/operators/layout.h"
 
@@ -151,42 +152,18 @@ Ints block_for_each_axis(Ints block, int rank) {
 Results space_to_batch(Call& c) {
   const Value x = c.input(0);
   const Ints block = block_shape(c);
-  const auto count = std::ssize(block);
   const Value amounts = cast(c.input(c.items.size() - 1), DType::kInt64);
-  const Value padded = pad_spatial(x, amounts);
-  std::vector<Operand> apart = {size_of(x, 0)};
-  std::vector<Operand> merged = {size_of(x, 0) * element_count(block)};
-  Ints order(2 * count + 1, 0);  // The positions in a block, the batch, the blocks.
-  for (int i = 0; i < count; ++i) {
-    merged.emplace_back(size_of(padded, i + 1) / block[i]);
-    apart.insert(apart.end(), {merged.back(), block[i]});
-    order[i] = 2 * i + 2;
-    order[count + 1 + i] = 2 * i + 1;
-  }
-  for (std::vector<Operand>* sizes : {&apart, &merged}) sizes->emplace_back(sizes_of(x, count + 1, x.rank()));
-  std::ranges::copy(axis_range(2 * count + 1, x.rank() + count), std::back_inserter(order));
-  return {Blocked{reshape_to(transpose(reshape_to(padded, apart), order), merged), block_for_each_axis(block, x.rank()),
+  return {Blocked{tf::space_to_batch(x, block, amounts), block_for_each_axis(block, x.rank()),
                   [x, amounts](Value crops) { return pad_spatial(x, amounts - crops); }}};
 }
 
 Results batch_to_space(Call& c) {
   const Value x = c.input(0);
   const Ints block = block_shape(c);
-  const auto count = std::ssize(block);
   const Value crops = cast(c.input(c.items.size() - 1), DType::kInt64);
   const auto* blocked = std::get_if<Blocked>(&c.item(0));
   if (blocked != nullptr && blocked->block == block_for_each_axis(block, x.rank())) return blocked->unblocked(crops);
-
-  const Value batch = size_of(x, 0) / element_count(block);
-  std::vector<Operand> merged = {batch};
-  Ints order = {count};
-  for (int i = 0; i < count; ++i) {
-    merged.emplace_back(size_of(x, i + 1) * block[i]);
-    order.insert(order.end(), {count + 1 + i, i});
-  }
-  merged.emplace_back(sizes_of(x, count + 1, x.rank()));
-  std::ranges::copy(axis_range(2 * count + 1, x.rank() + count), std::back_inserter(order));
-  return pad_spatial(reshape_to(transpose(split_axis(x, 0, {ints(c.graph, block), batch}), order), merged), -crops);
+  return tf::batch_to_space(x, block, crops);
 }
 
 Results evenly_spaced(Call& c) {
