@@ -26,7 +26,7 @@ struct ImportOptions {
   // Where to cut the graph. Empty means the model's own inputs and outputs.
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
-  // Gives the rank of inputs for which the file states none. It fixes no dimension.
+  // Gives the rank of inputs for which the file states none. It fixes sizes only where a rank depends on them.
   Shapes shapes;
   // The weights of a format that keeps them in a second file.
   std::string weights;
